@@ -54,6 +54,10 @@ class TallyMean(eqx.Module):
         self, subset: Int[Array, " k"], mask: Bool[Array, " k"] | None
     ) -> Float[Array, "k ..."]: ...
 
+    @abc.abstractmethod
+    def seconds(self, k: int) -> float:
+        """Roughly what one subset takes on one CPU core."""
+
 
 class Model(eqx.Module):
     """A source of judgements about n items. Its methods run on the host, in float64."""

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy import special
 from jaxtyping import Array, Bool, Float
 
 from jaxrum.noise import Gumbel, Noise
@@ -19,6 +20,7 @@ from jaxrum.noise import Gumbel, Noise
 # Log-odds of the ladder's rungs: closest where the best of up to a few thousand scores lies.
 _LOWER_RUNGS = (-30, -22, -16, -11, -8, -5.5, -3.5, -2, -0.75, 0.5)
 _RUNGS = (*_LOWER_RUNGS, 1.75, 3, 4.25, 5.5, 7, 8.5, 10.5, 13, 16, 20, 25, 31)
+_RANK_STEPS = np.linspace(-7.5, 7.5, 11)
 
 
 def _gauss_legendre(order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,10 +72,16 @@ def _own_rungs(items: int, thorough: bool) -> list[int]:
 
 
 def node_count(noise: Noise, items: int, *, thorough: bool) -> int:
-    """How many nodes `grid` uses."""
+    """How many nodes `grid` uses, apart from those for a rank."""
     each = len(_landmarks(noise)) + len(_own_rungs(items, thorough))
     panels = len(_RUNGS) + len(_LOWER_RUNGS) + items * each - 1
     return panels * len((_THOROUGH_RULE if thorough else _QUICK_RULE)[0])
+
+
+def seconds(noise: Noise, items: int, *, thorough: bool) -> float:
+    """Roughly what `grid` takes on one CPU core. Without a quantile formula, a cdf is slow too."""
+    each = 6e-8 if noise._has_quick_quantile else 1e-6
+    return items * node_count(noise, items, thorough=thorough) * each
 
 
 def grid(
@@ -82,13 +90,22 @@ def grid(
     mask: Bool[Array, " items"] | None = None,
     *,
     thorough: bool = True,
+    rank: int | None = None,
 ) -> Grid:
-    """A rule that serves every subset of these items. A masked item scores −∞."""
+    """A rule that serves every subset of these items. A masked item scores −∞.
+
+    With a `rank`, it also resolves the density of the score that comes in that place.
+    """
     top = jnp.max(utilities, where=mask, initial=-jnp.inf)
     shifts = (utilities - top) / noise.scale
     shifts = shifts if mask is None else jnp.where(mask, shifts, 0.0)
     noise = noise.standard()
     anchor, offset = _cuts(noise, shifts, thorough)
+    if rank is not None:
+        more = _cuts_about(rank, *lax.stop_gradient((noise, shifts, anchor + offset)), mask)
+        anchor, offset = jnp.append(anchor, jnp.zeros_like(more)), jnp.append(offset, more)
+    order = jnp.lexsort((offset, anchor + offset))
+    anchor, offset = anchor[order], offset[order]
     width = (jnp.diff(anchor) + jnp.diff(offset))[:, None]
     # Copies, because JAX reuses an array's first conversion even after the precision has changed.
     points, weights = map(np.copy, _THOROUGH_RULE if thorough else _QUICK_RULE)
@@ -102,7 +119,7 @@ def grid(
 
 
 def _cuts(noise: Noise, shifts: Array, thorough: bool) -> tuple[Array, Array]:
-    """The panels' ends in order, each as an item's utility and an offset from it."""
+    """The panels' ends, each as an item's utility and an offset from it."""
     ladder = lax.stop_gradient(noise).logit_quantile(jnp.array(_RUNGS))
     ladder = jnp.asarray(ladder, shifts.dtype)
     lower = ladder[: len(_LOWER_RUNGS)]
@@ -112,8 +129,18 @@ def _cuts(noise: Noise, shifts: Array, thorough: bool) -> tuple[Array, Array]:
     anchors = [jnp.full_like(ladder, shifts.max()), jnp.full_like(lower, shifts.min())]
     anchor = jnp.concatenate(anchors + [shifts] * len(marks))
     offset = jnp.concatenate([ladder, lower, *(jnp.full_like(shifts, mark) for mark in marks)])
-    order = jnp.lexsort((offset, anchor + offset))
-    return anchor[order], offset[order]
+    return anchor, offset
+
+
+def _cuts_about(rank: int, noise: Noise, shifts: Array, cuts: Array, mask: Array | None) -> Array:
+    """Scores that about `rank` items exceed, a few standard deviations of that count apart."""
+    k = len(shifts)
+    cuts = jnp.sort(cuts[: len(_RUNGS) + len(_LOWER_RUNGS)])
+    lower = noise.cdf(cuts - shifts[:, None])
+    share = jnp.mean(lower if mask is None else jnp.where(mask[:, None], lower, 1.0), axis=0)
+    middle = 1 - (rank - 0.5) / k
+    wanted = special.logit(middle) + _RANK_STEPS / math.sqrt(k * middle * (1 - middle))
+    return jnp.interp(wanted, jnp.clip(special.logit(share), -40, 40), cuts)
 
 
 @functools.partial(jax.jit, static_argnames="thorough")
@@ -151,37 +178,3 @@ def _wins_jvp(thorough: bool, primals: Any, tangents: Any) -> tuple[Array, Array
     flow = (nodes.reversed_hazard * nodes.weighted_product) @ nodes.reversed_hazard.T
     flow = jnp.where(jnp.eye(len(utilities), dtype=bool), 0.0, flow)
     return wins, through_noise + flow.sum(axis=1) * utilities_dot - flow @ utilities_dot
-
-
-@functools.partial(jax.jit, static_argnames=("m", "thorough"))
-def pairwise_probabilities(
-    noise: Noise,
-    utilities: Float[Array, " k"],
-    m: int,
-    mask: Bool[Array, " k"] | None = None,
-    *,
-    thorough: bool = True,
-) -> Float[Array, "k k"]:
-    """P(i is in the top m and above j) = ∫ f_i F_j P(fewer than m of the others are higher).
-
-    The count of higher scores has the generating function ∏(F + ω(1 − F)). At roots of unity,
-    leaving i and j out is a division, and all pairs together are one matrix product.
-    """
-    k = len(utilities)
-    nodes = grid(noise, utilities, mask, thorough=thorough)
-    order = k - 1 + k % 2  # odd, so that ω = −1, where a factor can vanish, is not a root
-    roots = np.exp(2j * np.pi * np.arange(order // 2 + 1) / order)
-    coefficients = (roots[:, None] ** -np.arange(min(m, k - 1))).sum(axis=1) / order
-    coefficients[1:] *= 2  # each root also stands for its conjugate
-
-    def add_root(total: Array, term: tuple[Any, Any]) -> tuple[Array, None]:
-        root, coefficient = term
-        factors = nodes.cdf + root * (1 - nodes.cdf)
-        inverse = factors.conj() * (1 / (factors.real**2 + factors.imag**2))
-        ahead = nodes.pdf * inverse * (coefficient * nodes.weights * jnp.prod(factors, axis=0))
-        behind = nodes.cdf * inverse
-        return total + ahead.real @ behind.real.T - ahead.imag @ behind.imag.T, None
-
-    total, _ = lax.scan(add_root, jnp.zeros((k, k), nodes.cdf.dtype), (roots, coefficients))
-    counted = ~jnp.eye(k, dtype=bool) if mask is None else ~jnp.eye(k, dtype=bool) & mask
-    return jnp.where(counted, jnp.clip(total, 0, 1), 0.0)

@@ -118,6 +118,11 @@ class Experiment(Displayed):
                 f"drawing {self._workload.rounds:,} rounds in each of {runs:,} runs would take "
                 f"about {duration(seconds)}: use the engine {way_out}, a budget, or fewer runs"
             )
+        if self.engine == "clt" and seconds > SECONDS_LIMIT:
+            raise JaxrumError(
+                f"{runs:,} runs on the clt engine would take about {duration(seconds)}: use a "
+                "smaller k, or fewer runs"
+            )
 
     def run(
         self, key: Any, runs: int, *, first_run: int = 0, progress: bool | None = None

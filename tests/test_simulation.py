@@ -141,6 +141,14 @@ def test_auto_is_exact_wherever_that_is_practical():
     assert (engine(), engine(m=2, budget=10_000), engine(m=2)) == ("counts", "scan", "clt")
 
 
+def test_auto_stays_exact_where_the_approximation_saves_little():
+    # 3,333 groups of 3,000 rounds: slow to draw, but little longer than their pilots.
+    algorithm = SeqPB(4, 0.2, 0.1, c=0.25, m=2, budget=10**7, schedule="equal")
+    experiment = Experiment(algorithm, jaxrum.RUM("b1(n=10000)"))
+    assert experiment._seconds_a_run > jaxrum.engines.PRACTICAL_SECONDS_A_RUN
+    assert experiment.engine == "scan"
+
+
 class Greedy(jaxrum.Algorithm):
     """Never done, and multiplies its request at each step."""
 
@@ -203,6 +211,7 @@ def test_impossible_feedback_is_refused(given):
         ({"engine": "clt"}, "use 'auto'"),
         ({"engine": "scna"}, "did you mean 'scan'"),
         ({"engine": "scan", "epsilon": 1e-4, "runs": 10_000}, "years: use the engine 'counts'"),
+        ({"m": 2, "model": jaxrum.RUM("b1(n=999)"), "runs": 10**8}, "clt engine would take about"),
         ({"runs": 0}, "runs must be at least 1"),
         ({"runs": 10**9}, "runs must be at most"),
         ({"key": -1}, "seed must be at least 0"),

@@ -10,8 +10,9 @@ from jaxrum.model import Model
 from jaxrum.protocol import Feedback, Workload
 
 ENGINES = ("auto", "scan", "counts", "clt")
-# `auto` gives up exactness when drawing every round would cost more than this for one run.
-PRACTICAL_SECONDS_A_RUN = 0.02
+# `auto` gives up exactness when drawing every round would cost more than this for one run,
+# and the approximation is this many times as quick.
+PRACTICAL_SECONDS_A_RUN, _WORTHWHILE_GAIN = 0.02, 2
 
 
 def choose(name: str, model: Model, feedback: Feedback, workload: Workload) -> Engine:
@@ -30,13 +31,16 @@ def choose(name: str, model: Model, feedback: Feedback, workload: Workload) -> E
                 f"the counts engine cannot give {feedback} exactly for this model: use {way_out}"
             )
     scan = Scan(feedback, model._round_sampler(feedback), workload.single_rounds)
-    slow = scan.seconds(workload.rounds or 0, workload.rows or 0) > PRACTICAL_SECONDS_A_RUN
-    if name == "clt" or (name == "auto" and slow):
-        mean = model._tally_mean(feedback)
-        if mean is not None:
-            return CLT(feedback, scan, mean)
+    work = workload.rounds or 0, workload.rows or 0
+    if name == "scan" or (name == "auto" and scan.seconds(*work) <= PRACTICAL_SECONDS_A_RUN):
+        return scan
+    mean = model._tally_mean(feedback)
+    if mean is None:
         if name == "clt":
             raise JaxrumError(
                 f"the clt engine cannot give {feedback} for this model: use 'auto', which is exact"
             )
-    return scan
+        return scan
+    clt = CLT(feedback, scan, mean)
+    worthwhile = _WORTHWHILE_GAIN * clt.seconds(*work) < scan.seconds(*work)
+    return clt if name == "clt" or worthwhile else scan

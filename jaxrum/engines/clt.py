@@ -2,17 +2,15 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
-from jaxrum.engines.base import Engine, take_rows
+from jaxrum.engines.base import Engine
 from jaxrum.engines.scan import Scan
 from jaxrum.model import TallyMean
 from jaxrum.protocol import Query
 
 PILOT_ROUNDS = 1024
-_TILE_ENTRIES = 64
 
 
 class CLT(Engine):
@@ -35,15 +33,15 @@ class CLT(Engine):
         )
 
         def stretch(row: Array, live: Array) -> Array:
-            rows = take_rows(query, row)
-            mean = jax.vmap(self.mean)(rows.subsets, rows.mask)
-            rounds = rows.rounds[:, None, None].astype(float)
+            (one,) = row
+            mean = self.mean(query.subsets[one], None if query.mask is None else query.mask[one])
+            rounds = query.rounds[one].astype(float)
             deviation = jnp.sqrt(rounds / PILOT_ROUNDS) * (pilot[row] - PILOT_ROUNDS * mean)
             return jnp.clip(jnp.round(rounds * mean + deviation), 0, rounds)
 
-        lanes = max(1, _TILE_ENTRIES // self.feedback.k)
-        long = self._map_rows(stretched, lanes, stretch)
-        return jnp.where(stretched[:, None, None], long, pilot)
+        # A row at a time, since under `vmap` a mean could skip none of its work.
+        return jnp.where(stretched[:, None, None], self._map_rows(stretched, 1, stretch), pilot)
 
     def seconds(self, rounds: int, rows: int) -> float:
-        return self.pilot.seconds(rows * PILOT_ROUNDS, rows) + rows * self.feedback.k**2 * 2e-6
+        pilot = self.pilot.seconds(min(rounds, rows * PILOT_ROUNDS), rows)
+        return pilot + min(rows, rounds // PILOT_ROUNDS) * self.mean.seconds(self.feedback.k)

@@ -152,6 +152,9 @@ class BallotMean(TallyMean):
         counted = counted if mask is None else counted & mask & mask[:, None]
         return jnp.where(counted, lax.map(against, places).T, 0.0)
 
+    def seconds(self, k: int) -> float:
+        return self.ballots.places.shape[1] * k**2 * 3e-9
+
 
 class Replay(Model):
     """Answers choices from recorded ballots. `jaxrum.data.replay` builds it from a file.

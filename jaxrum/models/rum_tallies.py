@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from numpy.typing import NDArray
 
-from jaxrum import quadrature
+from jaxrum import quadrature, top_m
 from jaxrum.compiling import briefly
 from jaxrum.errors import JaxrumError
 from jaxrum.model import TallyMean, TallySampler
@@ -152,9 +152,14 @@ class PairwiseMean(TallyMean):
         utilities = jnp.asarray(self.utilities)[subset]
         if self.successive:
             return self._successive(utilities, mask)
-        return quadrature.pairwise_probabilities(
+        return top_m.pairwise_probabilities(
             self.noise, utilities, self.m, mask, thorough=self.thorough
         )
+
+    def seconds(self, k: int) -> float:
+        if not self.successive:
+            return top_m.seconds(self.noise, k, self.m, thorough=self.thorough)
+        return _set_count(k, self.m) * quadrature.seconds(self.noise, k, thorough=self.thorough)
 
     def _successive(self, utilities: Array, mask: Array | None) -> Array:
         """Walk through every set of items that can be left, with the chance of reaching it."""
@@ -175,13 +180,13 @@ class PairwiseMean(TallyMean):
         return jnp.where(jnp.eye(k, dtype=bool), 0.0, total)
 
 
-def successive_is_affordable(k: int, m: int) -> bool:
-    return sum(math.comb(k, taken) for taken in range(m)) <= SUCCESSIVE_SET_LIMIT
+def _set_count(k: int, m: int) -> int:
+    return sum(math.comb(k, taken) for taken in range(m))
 
 
 def _sets_left(k: int, m: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each place: the sets still unranked, and which set follows when each item wins."""
-    if not successive_is_affordable(k, m):
+    if _set_count(k, m) > SUCCESSIVE_SET_LIMIT:
         raise JaxrumError(
             f"the top {m} of {k} successive winners passes through more than "
             f"{SUCCESSIVE_SET_LIMIT:,} sets: use a smaller k or m, or ranking='joint'"
@@ -200,7 +205,7 @@ def pairwise_mean(
     utilities: NDArray[np.float64], noise: Noise, k: int, m: int, successive: bool
 ) -> PairwiseMean | None:
     """The quickest quadrature that is accurate on this model; None if none is."""
-    if successive and not successive_is_affordable(k, m):
+    if successive and _set_count(k, m) > SUCCESSIVE_SET_LIMIT:
         return None
     for thorough, tolerance in ((False, QUICK_TOLERANCE), (True, THOROUGH_TOLERANCE)):
         if k * quadrature.node_count(noise, k, thorough=thorough) > _LARGEST_GRID:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,9 @@ def plant(monkeypatch):
 
     # No engine is run, so none needs to be built.
     monkeypatch.setattr(rum_tallies, "winner_tallies", lambda *_: ())
-    monkeypatch.setattr(rum_tallies, "pairwise_mean", lambda *_: ())
+    monkeypatch.setattr(
+        rum_tallies, "pairwise_mean", lambda *_: SimpleNamespace(seconds=lambda k: 0)
+    )
     monkeypatch.setattr(jaxrum.RUM, "_round_sampler", lambda *_: Idle())
 
     finding = theory.Finding("Lemma 0", "A claim", "a value", holds=False, action="Nothing.")
