@@ -38,11 +38,19 @@ def compiler_options(*, brief: bool) -> dict[str, Any]:
     return {name: value for name, value in wanted.items() if on_cpu and known(name, value)}
 
 
+@functools.cache
+def jit(function: Callable[..., Any], *static: str, brief: bool = False) -> Callable[..., Any]:
+    """`jax.jit`, once a function. A `brief` one cannot be traced, and this starts JAX's backend."""
+    options = compiler_options(brief=True) if brief else None
+    return jax.jit(function, static_argnames=static, compiler_options=options)
+
+
+@functools.cache
 def compiled(function: Callable[..., Any], *, brief: bool = False) -> Callable[..., Any]:
     """Keyword-only arguments are static. The result must be arrays, alone or in a tuple."""
 
     @functools.cache  # and not before the first call, since the options start JAX's backend
-    def jit(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
+    def tuned(function: Callable[..., Any], *static: str) -> Callable[..., Any]:
         options = compiler_options(brief=brief)
         return jax.jit(function, static_argnames=static, compiler_options=options)
 
@@ -53,7 +61,7 @@ def compiled(function: Callable[..., Any], *, brief: bool = False) -> Callable[.
         purpose = f"{function.__module__}.{function.__qualname__}"
         name = memo.name_for(purpose, (arguments, static), values=False)
         if name is None:
-            return jit(function, *static)(*arguments, **static)
+            return tuned(function, *static)(*arguments, **static)
         leaves, tree = jax.tree.flatten(arguments)
 
         def trace() -> bytes:
@@ -61,7 +69,7 @@ def compiled(function: Callable[..., Any], *, brief: bool = False) -> Callable[.
             return bytes(jax.export.export(flat)(*leaves).serialize())
 
         if name not in recalled:
-            recalled[name] = jit(jax.export.deserialize(bytearray(memo.recall(name, trace))).call)
+            recalled[name] = tuned(jax.export.deserialize(bytearray(memo.recall(name, trace))).call)
         return recalled[name](*leaves)
 
     return call

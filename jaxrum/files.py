@@ -59,23 +59,39 @@ def write_record(path: Path, kind: str, version: int, record: Mapping[str, Any])
         file.write(text.encode() + b"\n")
 
 
-def read_record(path: Path, kind: str, version: int, keys: tuple[str, ...]) -> dict[str, Any]:
+def read_record(
+    path: Path,
+    kind: str,
+    version: int,
+    keys: tuple[str, ...] = (),
+    remedy: str = "restore it, or choose another folder",
+) -> dict[str, Any]:
     """What `write_record` wrote, which must hold `keys`."""
-    damaged = JaxrumError(
-        f"{path} is damaged, or is not a {kind} file: restore it, or choose another folder"
-    )
     try:
-        record = json.loads(path.read_bytes())
-    except ValueError:
+        return parse_record(path.read_bytes(), kind, version, keys, remedy)
+    except OSError as error:
+        raise JaxrumError(f"cannot read {path}: {error.strerror}") from None
+    except JaxrumError as error:
+        raise JaxrumError(f"{path}: {error}") from None
+
+
+def parse_record(
+    raw: bytes, kind: str, version: int, keys: tuple[str, ...], remedy: str
+) -> dict[str, Any]:
+    """`read_record` for a file's content. Its errors leave the file unnamed."""
+    damaged = JaxrumError(f"it is damaged or cut short, or is not a {kind} file: {remedy}")
+    try:
+        record = json.loads(raw)
+    except (ValueError, RecursionError):
         raise damaged from None
     if not isinstance(record, dict) or record.get("format") != kind:
         raise damaged
-    if record.get("version") != version:
+    if isinstance(found := record.get("version"), int) and found > version:
         raise JaxrumError(
-            f"{path} has format version {record.get('version')}, and this jaxrum reads version "
-            f"{version}: upgrade jaxrum, or choose another folder"
+            f"it is in version {found} of the format, and this jaxrum reads up to {version}: "
+            "upgrade jaxrum"
         )
-    if not record.keys() >= set(keys):
+    if found != version or not record.keys() >= set(keys):
         raise damaged
     return record
 

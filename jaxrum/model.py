@@ -113,7 +113,11 @@ class Model(eqx.Module):
 
     def notes(self) -> tuple[str, ...]:
         """Sentences that every result on this model should carry."""
-        return self._notes
+        return self._notes or self._own_notes()
+
+    def _own_notes(self) -> tuple[str, ...]:
+        """What to say of a model that has no notes from its origin."""
+        return ()
 
     def _with_origin(self, notes: Iterable[str], /, **settings: Any) -> Self:
         """The same model with these notes and settings, which say what data it came from."""

@@ -120,7 +120,7 @@ def grid(
 
 def _cuts(noise: Noise, shifts: Array, thorough: bool) -> tuple[Array, Array]:
     """The panels' ends, each as an item's utility and an offset from it."""
-    ladder = lax.stop_gradient(noise).logit_quantile(jnp.array(_RUNGS))
+    ladder = lax.stop_gradient(noise)._logit_quantile(jnp.array(_RUNGS))
     ladder = jnp.asarray(ladder, shifts.dtype)
     lower = ladder[: len(_LOWER_RUNGS)]
     middle = lower[-1]

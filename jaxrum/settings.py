@@ -34,20 +34,24 @@ def build_experiment(settings: Mapping[str, Any], *, lost_phase: bool = False) -
     A setting of None is left out. A noise or an algorithm may be an object instead of a spec.
     """
     given = {key: value for key, value in settings.items() if value is not None}
-    own = {key: given[key] for key in given if key not in MODEL_KEYS + EXPERIMENT_KEYS}
-    algorithm = given.get("algorithm", "seq-pb")
-    if isinstance(algorithm, Algorithm):
-        if own:
-            raise JaxrumError(f"{', '.join(own)} cannot be set on an algorithm given as an object")
-    else:
-        algorithm = catalogue.build(algorithm, own)
     return Experiment(
-        algorithm,
+        build_algorithm(given),
         build_model(given),
         given.get("engine", "auto"),
         tolerance=given.get("tolerance"),
         lost_phase=lost_phase,
     )
+
+
+def build_algorithm(settings: Mapping[str, Any]) -> Algorithm:
+    """The algorithm that the settings describe, before a model has filled anything in."""
+    own = {key: settings[key] for key in settings if key not in MODEL_KEYS + EXPERIMENT_KEYS}
+    algorithm = settings.get("algorithm", "seq-pb")
+    if not isinstance(algorithm, Algorithm):
+        return catalogue.build(algorithm, own)
+    if own:
+        raise JaxrumError(f"{', '.join(own)} cannot be set on an algorithm given as an object")
+    return algorithm
 
 
 def build_model(settings: Mapping[str, Any]) -> Model:

@@ -52,17 +52,18 @@ def seconds(noise: Noise, k: int, m: int, *, thorough: bool) -> float:
 
 
 def _count_out_where_in_doubt(mass: Array, cdf: Array, m: int) -> Array:
-    k = len(mass)
     padding = (0, 0), (0, -mass.shape[1] % _SHEET)
     mass, cdf = jnp.pad(mass, padding), jnp.pad(cdf, padding)
     likely, doubt = _guess(lax.stop_gradient(cdf), m)
     in_doubt = (doubt * mass.max(axis=0)).reshape(-1, _SHEET).sum(axis=1) > _NEGLIGIBLE
     settled = (mass * (likely & ~jnp.repeat(in_doubt, _SHEET))) @ cdf.T
 
+    def cut(table: Array, sheet: Array) -> Array:
+        return lax.dynamic_slice_in_dim(table, sheet * _SHEET, _SHEET, axis=1)
+
     def add_sheet(total: Array, sheet: Array) -> tuple[Array, None]:
         def counted_out(total: Array) -> Array:
-            part = (lax.dynamic_slice_in_dim(x, sheet * _SHEET, _SHEET, 1) for x in (mass, cdf))
-            return total + _count_out(*part, m)
+            return total + _count_out(cut(mass, sheet), cut(cdf, sheet), m)
 
         return lax.cond(in_doubt[sheet], counted_out, lambda total: total, total), None
 

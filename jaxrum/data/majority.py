@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from jaxrum.data.records import Comparisons, Floats
-from jaxrum.models.duels import Duels
 
 # An item that loses every time has infinite log-odds, and merits are finite.
 _LEAST_SHARE = 1e-15
@@ -57,11 +56,3 @@ def worst_defeats(probabilities: Floats) -> Floats:
     Under Plackett-Luce this is the utility less the best one's, so ε keeps its meaning.
     """
     return special.logit(np.maximum(probabilities.min(axis=1), _LEAST_SHARE))
-
-
-def borda_scores(probabilities: Floats) -> Floats:
-    return Duels(probabilities).borda_scores
-
-
-def condorcet_winner(probabilities: Floats) -> int | None:
-    return Duels(probabilities).condorcet_winner

@@ -13,6 +13,7 @@ from jaxrum.data.readers import read
 from jaxrum.data.records import Comparisons, Floats, RatingCounts, listing
 from jaxrum.errors import JaxrumError, JaxrumWarning
 from jaxrum.model import Model, good_items
+from jaxrum.models import duels_matrix
 from jaxrum.models.duels import Duels
 from jaxrum.models.replay import UNLISTED, Ballots, Replay
 
@@ -21,7 +22,7 @@ TIES = {
     "random": "Ties are broken at random",
     "drop": "A record whose ties leave a question open does not answer it, if another can",
 }
-_MERITS = {"choices": majority.worst_defeats, "duels": majority.borda_scores}
+_MERITS = {"choices": majority.worst_defeats, "duels": duels_matrix.borda_scores}
 
 
 def replay(
@@ -141,7 +142,7 @@ def _best(merits: Floats, data: Comparisons | RatingCounts) -> str:
 
 
 def _meaning(matrix: Floats, merits: Floats, data: Comparisons, questions: str) -> str:
-    best, winner = _best(merits, data), majority.condorcet_winner(matrix)
+    best, winner = _best(merits, data), duels_matrix.condorcet_winner(matrix)
     none = "There is no Condorcet winner: no item beats every other head to head."
     if questions == "duels":
         meaning = f"Best means the Borda winner, likeliest to beat a random opponent: {best}."

@@ -1,6 +1,5 @@
 """A fitted model as a file: versioned JSON."""
 
-import json
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,8 +36,9 @@ def load_model(path: str | Path) -> Model:
 
     The file holds only text and numbers: loading it runs and imports nothing that it names.
     """
+    remedy = "write one with jaxrum fit FILE --save PATH"
     try:
-        record = _record(read_bytes(Path(path)))
+        record = files.parse_record(read_bytes(Path(path)), FORMAT, VERSION, (), remedy)
         return origin.fitted(_model(record), map(str, record.get("warnings", ())))
     except JaxrumError as error:
         raise JaxrumError(f"{path}: {error}") from None
@@ -46,22 +46,6 @@ def load_model(path: str | Path) -> Model:
         raise JaxrumError(f"{path}: the saved model lacks {error}: fit and save it again") from None
     except (TypeError, ValueError, OverflowError):
         raise JaxrumError(f"{path}: the saved model is damaged: fit and save it again") from None
-
-
-def _record(raw: bytes) -> dict[str, Any]:
-    how = "write one with jaxrum fit FILE --save PATH"
-    try:
-        record = json.loads(raw)
-    except (ValueError, RecursionError) as error:
-        raise JaxrumError(f"it is not a saved model, or is cut short ({error}): {how}") from None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise JaxrumError(f"it is not a saved model: {how}")
-    if checks.whole("its version", record["version"]) > VERSION:
-        raise JaxrumError(
-            f"it is in version {record['version']} of the format, and this jaxrum reads up to "
-            f"{VERSION}: upgrade jaxrum"
-        )
-    return record
 
 
 def _parameters(model: Model) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxrum import checks, precision
+from jaxrum.compiling import jit
 from jaxrum.data.records import Comparisons
 from jaxrum.errors import JaxrumError
 from jaxrum.keys import numpy_generator
@@ -14,11 +14,6 @@ from jaxrum.noise import Noise
 
 _ENTRY_LIMIT = 10**8
 _DRAWS_A_CALL = 2**12
-
-
-@jax.jit
-def _quantiles(noise: Noise, log_odds: jax.Array) -> jax.Array:
-    return noise.logit_quantile(log_odds)
 
 
 def draw_rankings(
@@ -45,8 +40,8 @@ def draw_rankings(
         subsets[place] = np.where((subsets[:place] == drawn).any(axis=0), last, drawn)
     log_odds = generator.logistic(size=(-(-k * rows // _DRAWS_A_CALL), _DRAWS_A_CALL))
     with precision.float64():
-        widened = precision.widen(model.noise)
-        noise = np.concatenate([np.asarray(_quantiles(widened, part)) for part in log_odds])
+        widened, quantiles = precision.widen(model.noise), jit(Noise._logit_quantile)
+        noise = np.concatenate([np.asarray(quantiles(widened, part)) for part in log_odds])
     scores = model.merits[subsets] + noise[: k * rows].reshape(k, rows)
     orders = np.take_along_axis(subsets, np.argsort(-scores, axis=0), axis=0).T
     if m is not None and checks.whole("m", m, 1, k) < k:

@@ -16,24 +16,11 @@ FORMAT, VERSION = "jaxrum-live", 1
 
 
 def write(path: Path, record: dict[str, Any]) -> None:
-    record = {"format": FORMAT, "version": VERSION} | record
     files.write_record(path, FORMAT, VERSION, record | {"sha256": _checksum(record)})
 
 
 def read(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(path.read_bytes())
-    except OSError as error:
-        raise JaxrumError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise JaxrumError(f"{path} was not written by LiveRun.save, or is cut short")
-    if record.get("version") != VERSION:
-        raise JaxrumError(
-            f"{path} is in version {record.get('version')!r} of the format, and this jaxrum reads "
-            f"version {VERSION}: upgrade jaxrum"
-        )
+    record = files.read_record(path, FORMAT, VERSION, remedy="use one that LiveRun.save wrote")
     if record.pop("sha256", None) != _checksum(record):
         raise JaxrumError(f"{path} has changed since it was saved: use an unedited copy")
     return record
@@ -75,5 +62,6 @@ def _array(leaf: Any) -> np.ndarray:
 
 
 def _checksum(record: dict[str, Any]) -> str:
-    canonical = json.dumps(record, sort_keys=True, separators=(",", ":"))
+    whole = {"format": FORMAT, "version": VERSION} | record
+    canonical = json.dumps(whole, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()

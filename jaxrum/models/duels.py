@@ -1,6 +1,5 @@
 """Judges who compare two items."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -47,9 +46,7 @@ class Duels(Model):
     ) -> None:
         self.matrix, self._mismatch = duels_matrix.checked(matrix)
         self.items = checks.item_names(items, len(self.matrix))
-        # Summed exactly, so that rows with the same entries in another order tie.
-        totals = np.array([math.fsum([*row.tolist(), -0.5]) for row in self.matrix])
-        self.borda_scores = totals / (len(totals) - 1)
+        self.borda_scores = duels_matrix.borda_scores(self.matrix)
         self.borda_scores.flags.writeable = False
 
     @classmethod
@@ -63,12 +60,13 @@ class Duels(Model):
     @property
     def borda_winner(self) -> int | None:
         """The item with the highest Borda score; None if several share it."""
-        return _only(good_items(self.borda_scores, 0.0))
+        best = good_items(self.borda_scores, 0.0)
+        return int(best.argmax()) if best.sum() == 1 else None
 
     @property
     def condorcet_winner(self) -> int | None:
         """The item that beats each other one more often than not; None if there is none."""
-        return _only((self.matrix > 0.5).sum(axis=1) == self.n - 1)
+        return duels_matrix.condorcet_winner(self.matrix)
 
     @property
     def merits(self) -> NDArray[np.float64]:
@@ -77,9 +75,7 @@ class Duels(Model):
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "duels", "n": self.n}
 
-    def notes(self) -> tuple[str, ...]:
-        if self._notes:
-            return self._notes
+    def _own_notes(self) -> tuple[str, ...]:
         notes = []
         if self._mismatch > duels_matrix.FINE_ROUNDING:
             notes.append(
@@ -111,10 +107,6 @@ class Duels(Model):
         if feedback.kind == "borda":
             return ScaleTallies(*map(jnp.asarray, Scale.coins(self.borda_scores)))
         return DuelTallies(jnp.asarray(self.matrix))
-
-
-def _only(chosen: NDArray[np.bool_]) -> int | None:
-    return int(chosen.argmax()) if chosen.sum() == 1 else None
 
 
 def _first_wins(matrix: Array, pairs: Array, mask: Array | None) -> Array:

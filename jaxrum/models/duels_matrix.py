@@ -1,5 +1,6 @@
 """Preference matrices: checking a user's, and computing the one that a RUM induces."""
 
+import math
 from typing import Any
 
 import jax
@@ -113,3 +114,13 @@ def _integrated(utilities: NDArray[np.float64], noise: Noise) -> NDArray[np.floa
 def _win_integrals(utilities: Array, noise: Noise) -> Array:
     nodes = quadrature.grid(noise, utilities)
     return (nodes.pdf * nodes.weights) @ nodes.cdf.T
+
+
+def borda_scores(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Summed exactly, so that rows with the same entries in another order tie."""
+    return np.array([math.fsum([*row.tolist(), -0.5]) for row in matrix]) / (len(matrix) - 1)
+
+
+def condorcet_winner(matrix: NDArray[np.float64]) -> int | None:
+    beats_all = (matrix > 0.5).sum(axis=1) == len(matrix) - 1
+    return int(beats_all.argmax()) if beats_all.any() else None

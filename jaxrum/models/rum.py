@@ -199,16 +199,11 @@ def _pairwise(mean: TallyMean, items: Array) -> Array:
     return mean(items, None)
 
 
-_BRIEFLY: dict[Any, Callable[..., Array]] = {
-    integral: briefly(integral) for integral in (_wins, _pairwise)
-}
-
-
 def _integrate(integral: Callable[..., Array], *arguments: Any) -> Array:
     """The last argument is the subset."""
     if is_traced(arguments) or len(arguments[-1]) > _BRIEF_ITEMS:
         return integral(*arguments)
-    return _BRIEFLY[integral](*widen(arguments))
+    return briefly(integral)(*widen(arguments))
 
 
 @follows_caller

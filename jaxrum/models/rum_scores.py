@@ -169,6 +169,4 @@ def _float32_step(size: NDArray[np.float64]) -> NDArray[np.float64]:
     return 2.0 ** (np.ceil(np.log2(np.maximum(size, 1e-30))) - 24)
 
 
-@briefly
-def _quantiles(noise: Noise, log_odds: Array) -> Array:
-    return noise.logit_quantile(log_odds)
+_quantiles = briefly(Noise._logit_quantile)

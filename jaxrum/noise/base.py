@@ -138,7 +138,7 @@ class Noise(eqx.Module):
         return self.loc + self.scale * self.standard_isf(as_real(v))
 
     @follows_caller
-    def logit_quantile(self, t: ArrayLike) -> Array:
+    def _logit_quantile(self, t: ArrayLike) -> Array:
         """The quantile at log-odds `t`, which keeps its accuracy far into both tails."""
         t = as_real(t)
         tail = jax.nn.sigmoid(jnp.where(t < 0, t, -t))
@@ -147,7 +147,7 @@ class Noise(eqx.Module):
     @follows_caller
     def sample(self, key: Any, shape: tuple[int, ...] = ()) -> Array:
         """Independent draws, differentiable in the noise's parameters."""
-        return self.logit_quantile(jax.random.logistic(as_key(key), shape))
+        return self._logit_quantile(jax.random.logistic(as_key(key), shape))
 
     def standard(self) -> Self:
         """The same family and shape, with `loc` 0 and `scale` 1."""

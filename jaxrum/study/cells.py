@@ -11,11 +11,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxrum.algorithms import catalogue
 from jaxrum.errors import JaxrumError
 from jaxrum.model import Model
-from jaxrum.protocol import Algorithm
-from jaxrum.settings import EXPERIMENT_KEYS, MODEL_KEYS, build_experiment, build_model
+from jaxrum.settings import (
+    EXPERIMENT_KEYS,
+    MODEL_KEYS,
+    build_algorithm,
+    build_experiment,
+    build_model,
+)
 from jaxrum.simulation import Experiment
 from jaxrum.study import grid, identity, stopping
 from jaxrum.study.source import Source
@@ -95,12 +99,9 @@ def _build(
         model = build_model({key: _located(key, of_model[key], folder) for key in of_model})
         models[written] = model, identity.digest(model)
     model, model_digest = models[written]
-    recipe: dict[str, Any] = {key: given[key] for key in EXPERIMENT_KEYS if key in given} | {
-        "model": model
-    }
-    if not isinstance(algorithm := given.get("algorithm", "seq-pb"), Algorithm):
-        own = {key: given[key] for key in given if key not in grid.SHARED_KEYS}
-        recipe["algorithm"] = catalogue.build(algorithm, own)
+    algorithm = build_algorithm({key: given[key] for key in given if key not in grid.STUDY_KEYS})
+    recipe = {key: given[key] for key in EXPERIMENT_KEYS if key in given}
+    recipe |= {"model": model, "algorithm": algorithm}
     experiment = build_experiment(recipe)
     columns = {
         key: as_column(value)
@@ -108,7 +109,7 @@ def _build(
         if value is not None and not isinstance(value, Model)
     }
     seed, runs, half_width = settings["seed"], settings["runs"], settings["half_width"]
-    name = identity.cell_id(recipe["algorithm"], experiment, model_digest, seed)
+    name = identity.cell_id(algorithm, experiment, model_digest, seed)
     return Cell(name, columns, recipe, experiment, seed, runs, half_width, index)
 
 

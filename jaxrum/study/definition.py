@@ -195,7 +195,7 @@ def _estimate(job: Job) -> dict[str, Any]:
     cell = job.cell
     left = cell.most_runs - job.runs_settled
     stored = sum(len(piece.runs) for piece in job.pieces)
-    cost = job._seconds_a_run or float("nan")
+    cost = job.seconds_a_run or float("nan")
     devices = 1 if len(job.pieces) > 1 else jax.local_device_count()
     kept = _BYTES_A_KEPT_CELL + _BYTES_A_KEPT_RUN * (stored + left) if job.per_run else 0
     return cell.columns | {

@@ -54,7 +54,7 @@ class Job:
         return self.cell.most_runs if self.done else sum(len(piece.runs) for piece in self.pieces)
 
     @property
-    def _seconds_a_run(self) -> float | None:
+    def seconds_a_run(self) -> float | None:
         """The quickest piece's, since a first one includes compilation; before any, a guess."""
         costs = [piece.seconds / len(piece.runs) for piece in self.pieces[-8:]]
         guess = self.cell.experiment._seconds_a_run
@@ -64,7 +64,7 @@ class Job:
         """The next runs to make, if there are any that no worker has."""
         if self.done or not self.gaps:
             return None
-        cost = self._seconds_a_run
+        cost = self.seconds_a_run
         size = int(_SECONDS_A_PIECE / cost) + 1 if cost else _FIRST_PIECE_OF_UNKNOWN_COST
         size = min(size, _MOST_RUNS_A_PIECE)
         gap = self.gaps.popleft()

@@ -1,6 +1,5 @@
 """From a user's arguments to an objective, and from a compiled call back to the user."""
 
-import functools
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import optax
 from jaxtyping import Array, ArrayLike
 
 from jaxrum import checks
-from jaxrum.compiling import compiler_options
+from jaxrum.compiling import jit
 from jaxrum.errors import JaxrumError
 from jaxrum.keys import key_words
 from jaxrum.noise import Noise, as_noise
@@ -87,12 +86,6 @@ def objective(
     return MonteCarlo(noise, key, draws)
 
 
-@functools.cache
-def _compiled(function: Callable[..., Any], quick: bool) -> Callable[..., Any]:
-    options = compiler_options(brief=True) if quick else None
-    return jax.jit(function, static_argnames="settings", compiler_options=options)
-
-
 def run(
     function: Callable[..., tuple[T, Array]],
     noise: Any,
@@ -107,11 +100,12 @@ def run(
     """
     given = (noise, gap, key, *arguments)
     if is_traced(given):
-        return _compiled(function, False)(*given, settings=settings)[0]
+        return jit(function, "settings")(*given, settings=settings)[0]
     # A few searches of the quadrature take milliseconds, so their cost is all in compiling.
     quick = key is None and np.size(gap) <= FEW_GAPS
     with float64():
-        result, error = to_numpy(_compiled(function, quick)(*widen(given), settings=settings))
+        program = jit(function, "settings", brief=quick)
+        result, error = to_numpy(program(*widen(given), settings=settings))
     check_density(noise, error)
     return result
 

@@ -1,17 +1,15 @@
 """Win probabilities of many subsets at once. Items of equal utility form one class, and a subset
 is a count for each class, so an instance such as b1 has two subsets of any size."""
 
-import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrum import checks, quadrature
-from jaxrum.compiling import compiler_options
+from jaxrum.compiling import jit
 from jaxrum.errors import JaxrumError, JaxrumWarning
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Noise
@@ -29,18 +27,11 @@ _ACCURACY = 1e-7
 _PADDING = 8
 
 
-@functools.cache
-def _compiled_grid(quick: bool) -> Callable[..., quadrature.Grid]:
-    return jax.jit(
-        quadrature.grid, compiler_options=compiler_options(brief=True) if quick else None
-    )
-
-
 def _grid(noise: Noise, utilities: Floats) -> quadrature.Grid:
     """Repeated utilities add only empty panels, and let small instances share a compilation."""
     padded = np.pad(np.asarray(utilities, float), (0, -len(utilities) % _PADDING), mode="edge")
     with float64():
-        grid = to_numpy(_compiled_grid(len(padded) == _PADDING)(widen(noise), padded))
+        grid = to_numpy(jit(quadrature.grid, brief=len(padded) == _PADDING)(widen(noise), padded))
     return grid._replace(pdf=grid.pdf[: len(utilities)], cdf=grid.cdf[: len(utilities)])
 
 

@@ -35,7 +35,7 @@ def quantiles(noise: Noise, log_odds: Array) -> Array:
     """Finite quantiles, good enough to place a grid. They carry no gradient."""
     fixed = jax.lax.stop_gradient(noise)
     if noise._has_quick_quantile:
-        points = fixed.logit_quantile(log_odds)
+        points = fixed._logit_quantile(log_odds)
     else:  # bisection compiles far sooner than the exact inverses
         levels = jnp.minimum(jax.nn.sigmoid(log_odds), 1 - 4 * jnp.finfo(log_odds.dtype).eps)
         points = invert_increasing(fixed.cdf, levels)

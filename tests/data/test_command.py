@@ -111,7 +111,7 @@ def test_version_1_of_the_format_still_loads(file):
     ("change", "message"),
     [
         ({"version": 2}, "upgrade jaxrum"),
-        ({"format": "other"}, "not a saved model"),
+        ({"format": "other"}, "not a jaxrum-model file"),
         ({"items": ["a"]}, "2 items but 1 names"),
         ({"utilities": None}, "damaged"),
         ({"model": "scale"}, "lacks 'probabilities'"),

@@ -187,7 +187,7 @@ def test_another_algorithm_or_state_is_refused(tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:200], "cut short"),
-        (lambda text: "[]", "not written by"),
+        (lambda text: "[]", "one that LiveRun.save wrote"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
         (lambda text: text.replace('"below": 0', '"below": 1'), "has changed"),
     ],

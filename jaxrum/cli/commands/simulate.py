@@ -74,13 +74,12 @@ def command(
     experiment = build_experiment(settings, lost_phase=lost_phase)
     if dry_run:
         record = {"algorithm": experiment.algorithm.spec, "engine": experiment.engine}
-        text = f"{record['algorithm']} on the {experiment.engine} engine"
-        text += "" if experiment.exact else " (approximate)"
+        text = str(experiment)
         details: dict[str, object] = {"exact": experiment.exact}
         if isinstance(experiment.algorithm, Knockout):
             plan = experiment.algorithm.phases(experiment.model.n)
             details |= {"rounds": plan.rounds, "phases": [p._asdict() for p in plan.phases]}
-            text += f"\n{plan}"
+            text += f"\n\n{plan}"
     else:
         result = experiment.run(seed, runs)
         record, text, details = result.to_dict(), str(result), {"seed": seed}

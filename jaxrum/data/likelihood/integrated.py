@@ -19,6 +19,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxrum import precision
+from jaxrum.compiling import jit
 from jaxrum.data.likelihood.base import Couplings, Kernel, Likelihood
 from jaxrum.data.likelihood.events import Block
 from jaxrum.data.records import Floats, Ints
@@ -34,11 +35,6 @@ _NUDGE = 1e-5
 
 
 @jax.jit
-def _quantiles(noise: Noise) -> Array:
-    return noise.logit_quantile(_LOG_ODDS)
-
-
-@jax.jit
 def _tails(noise: Noise, x: Array) -> tuple[Array, Array]:
     return noise.cdf(x), jax.numpy.exp(noise.logsf(x))
 
@@ -49,7 +45,7 @@ class Landscape:
     def __init__(self, noise: Noise) -> None:
         self._noise = precision.widen(noise.standard())
         with precision.float64():
-            self._quantiles = np.asarray(_quantiles(self._noise))
+            self._quantiles = np.asarray(jit(Noise._logit_quantile)(self._noise, _LOG_ODDS))
             corners = np.array([*noise.support, *noise.kinks], dtype=float)
         self._corners = corners[np.isfinite(corners)]
         quartiles = np.interp([-np.log(3), np.log(3)], _LOG_ODDS, self._quantiles)

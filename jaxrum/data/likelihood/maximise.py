@@ -1,7 +1,6 @@
 """Optax's L-BFGS, in coordinates that the information matrix makes round."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,7 @@ import optax
 from scipy import linalg
 
 from jaxrum import precision
-from jaxrum.compiling import compiler_options
+from jaxrum.compiling import jit
 from jaxrum.data.likelihood.base import Likelihood
 from jaxrum.data.records import Floats
 
@@ -20,12 +19,6 @@ _RESTARTS, _STEPS, _HALVINGS = 12, 25, 30
 _SHORT_CLIMBS = (2, 3)
 # Parameters are padded to a multiple of this, so that most fits share one compilation.
 _PADDING = 256
-
-
-@functools.cache
-def _compiled_update() -> Callable[..., Any]:
-    """A step takes microseconds either way, so optimising its code would only add compile time."""
-    return jax.jit(_LBFGS.update, compiler_options=compiler_options(brief=True))
 
 
 @functools.cache
@@ -135,7 +128,9 @@ def climb(
             break
         with precision.float64():
             downhill = np.pad(-slope / scale, (0, len(position) - n))
-            update, state = precision.to_numpy(_compiled_update()(downhill, state, position))
+            # A step takes microseconds, so optimising its code would only add compile time.
+            step = jit(_LBFGS.update, brief=True)
+            update, state = precision.to_numpy(step(downhill, state, position))
         length, reached = _search(objective, point, metric.unwhiten(-scale * update[:n]))
         if not length:
             break
