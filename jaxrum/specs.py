@@ -43,7 +43,7 @@ def find(what: str, name: str, known: Mapping[str, type[T]], base: type) -> type
     module, _, attribute = name.partition(":")
     try:
         found: Any = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
+    except Exception as error:  # a user's module may raise anything
         raise JaxrumError(f"cannot import the {what} {name!r}: {error}") from None
     if base not in getattr(found, "__mro__", ()):
         raise JaxrumError(f"{name!r} is not a subclass of jaxrum.{base.__name__}")

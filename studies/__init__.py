@@ -84,7 +84,7 @@ def replicate(
                 f"{out} holds the {held['name']} replication with seed {held['seed']}, which is "
                 "left as it is: choose another folder"
             )
-        # A finished replication stays readable while it is extended, or refuses its new input.
+        # A finished replication keeps its record until the end, in case its new input is refused.
         if not (out / _RECORD).exists():
             files.write_record(out / _RECORD, _FORMAT, _VERSION, record | {"finished": False})
         package.run(out, options)

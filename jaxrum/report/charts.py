@@ -170,7 +170,8 @@ def _add_legend(figure: Figure, looks: dict[str, dict[str, Any]], *, any_approxi
         entries.append((Line2D([], [], c="black", marker="o", mfc="white", ls=""), _APPROXIMATE))
     if entries:
         handles, labels = zip(*entries, strict=True)
-        longest = max(len(line) for label in labels for line in label.split("\n"))
-        across = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * longest)))
+        widths = [0.7 + 0.075 * max(map(len, label.split("\n"))) for label in labels]
+        room = figure.get_figwidth()
+        across = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
         figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(entries) / across))
         figure.legend(handles, labels, loc="outside upper center", ncols=across)

@@ -16,6 +16,8 @@ _MOST_SERIES, _MOST_PANELS, _MOST_FIGURES = 8, 12, 4
 # Among settings with as many values, the first of these goes along the bottom.
 _BEST_FOR_X = ("budget", "n", "epsilon", "delta", "m", "k")
 _BEST_FOR_PANELS = ("utilities", "means", "matrix", "model", "replay")
+# A line is never drawn from one value of these to another.
+_NAMES = ("label", *_BEST_FOR_PANELS, "noise", "algorithm")
 _MEASURES = {
     "success_rate": ("success", "The share of runs that succeeded, with 95% intervals."),
     "mean_rounds": ("rounds", "Mean rounds of the finished runs, ± 1.96 standard errors."),
@@ -54,14 +56,19 @@ def _telling_keys(summary: pd.DataFrame, manifest: Mapping[str, Any]) -> list[st
         keys.remove("runs")  # an outcome there, not a setting
     # A spec such as 'race(m=2)', or an object, varies columns that the grid does not name.
     columns = list(summary.columns)
-    for key in columns[1 : columns.index("successes")]:
-        if key != "runs" and _groups(summary, [*keys, key]) > _groups(summary, keys):
+    settings = (key for key in columns[1 : columns.index("successes")] if key != "runs")
+    for key in (*settings, "cell", "runs"):
+        if _tells_more(summary, key, keys):
             keys.append(key)
     return keys
 
 
 def _groups(rows: pd.DataFrame, keys: list[str]) -> int:
     return len(rows[keys].drop_duplicates()) if keys else 1
+
+
+def _tells_more(rows: pd.DataFrame, key: str, keys: list[str]) -> bool:
+    return _groups(rows, list(dict.fromkeys([*keys, key]))) > _groups(rows, keys)
 
 
 def _headline(summary: pd.DataFrame) -> str:
@@ -92,10 +99,14 @@ def _plots(summary: pd.DataFrame, keys: list[str]) -> Iterator[str | Plot]:
 
 
 def _choose_x(rows: pd.DataFrame, keys: list[str]) -> str:
-    def merit(key: str) -> tuple[bool, int, int]:
+    names = [key for key in keys if key in _NAMES]
+
+    def merit(key: str) -> tuple[bool, bool, int, int]:
+        # An ε that comes with its instance would pass for a sweep of ε.
+        is_free = key in names or _tells_more(rows, key, names)
         values = rows[key].nunique()
         is_scale = rows[key].dtype.kind in "if" and key != "seed" and values > 1
-        return is_scale, values, -(*_BEST_FOR_X, key).index(key)
+        return is_free, is_scale, values, -(*_BEST_FOR_X, key).index(key)
 
     return max(keys, key=merit, default="algorithm")
 
@@ -107,7 +118,8 @@ def _pages(
     others: list[str] = []
     for key in sorted(keys, key=lambda key: (key != "label", key not in _BEST_FOR_PANELS)):
         # A setting that follows from the others, as k from the instance, would only add words.
-        if key != x and _groups(rows, [x, *others, key]) > _groups(rows, [x, *others]):
+        beside = others if key in _NAMES and x not in _NAMES else [x, *others]
+        if key != x and _tells_more(rows, key, beside):
             others.append(key)
     panels = [key for key in others if key in _BEST_FOR_PANELS and len(others) > 1]
     series = [key for key in others if key not in panels]

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -79,7 +80,10 @@ class Report:
         return list(self._blocks(Table))
 
     def write(self, folder: str | Path) -> Path:
-        """Write ``report.html`` and the folder ``figures``, and return the page's path."""
+        """Write ``report.html`` and the folder ``figures``, and return the page's path.
+
+        A page that is already there is replaced, and its figures go with it.
+        """
         folder = Path(folder)
         plots = list(self._blocks(Plot))
         if len({plot.name for plot in plots}) < len(plots):
@@ -96,12 +100,20 @@ class Report:
         page = templates.get_template("page.html").render(
             report=self, images=images, unfolded=_ROWS_UNFOLDED
         )
+        outdated = _figures_of(folder / "report.html") - images.keys()
         with replacing(folder / "report.html") as file:
             file.write(page.encode(errors="replace"))
+        for name, kind in itertools.product(outdated, ("pdf", "png")):
+            (folder / "figures" / f"{name}.{kind}").unlink(missing_ok=True)
         return folder / "report.html"
 
     def _blocks(self, kind: type) -> Iterator[Any]:
         return (b for section in self.sections for b in section.blocks if isinstance(b, kind))
+
+
+def _figures_of(page: Path) -> set[str]:
+    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
+    return set(re.findall(r'href="figures/(\w[\w-]*)\.pdf"', text))
 
 
 def _save(plot: Plot, folder: Path) -> dict[str, Any]:

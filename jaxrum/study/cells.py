@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -103,10 +104,11 @@ def _build(
     recipe = {key: given[key] for key in EXPERIMENT_KEYS if key in given}
     recipe |= {"model": model, "algorithm": algorithm}
     experiment = build_experiment(recipe)
-    columns = {
-        key: as_column(value)
+    columns = {key: as_column(value) for key, value in settings.items() if value is not None}
+    columns |= {
+        key: f"{type(value).__name__} {model_digest[:6]}"  # an object has no name of its own
         for key, value in settings.items()
-        if value is not None and not isinstance(value, Model)
+        if isinstance(value, Model)
     }
     seed, runs, half_width = settings["seed"], settings["runs"], settings["half_width"]
     name = identity.cell_id(algorithm, experiment, model_digest, seed)
@@ -118,7 +120,7 @@ def _located(key: str, value: Any, folder: Path) -> Any:
         return value
     if not isinstance(value, str | Path):
         raise JaxrumError(f"{key} must be a file's name in quotes, got {value!r}")
-    return folder / Path(value).expanduser()
+    return folder / os.path.expanduser(value)  # noqa: PTH111  (pathlib's raises for "~data")
 
 
 def as_column(value: Any) -> Any:

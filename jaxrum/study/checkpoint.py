@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from jaxrum.errors import JaxrumWarning
 from jaxrum.files import replacing
+from jaxrum.study.folder import CHECKPOINT
 from jaxrum.study.pieces import Piece
 from jaxrum.summary import Summary
 
@@ -34,7 +35,7 @@ class Checkpoint:
     """Reading one changes nothing. Only the holder of the study's lock may add to it."""
 
     def __init__(self, study_folder: Path) -> None:
-        self._folder = study_folder / "checkpoint"
+        self._folder = study_folder / CHECKPOINT
         self._pieces: dict[str, dict[range, Piece]] = collections.defaultdict(dict)
         self._unsaved: list[Piece] = []
         self._opened = self._saved = time.monotonic()

@@ -1,6 +1,7 @@
 """`Study`: a grid of experiments, checked as a whole and run into a folder."""
 
 import contextlib
+import functools
 import json
 import tempfile
 import warnings
@@ -90,8 +91,8 @@ class Study:
             out: The study's folder. With none, nothing is kept.
             scheduler: A Dask scheduler's address, a cluster or a client. By default the study runs
                 on JAX's local devices.
-            revise: Go ahead even if the folder has cells that this study lacks. They leave the
-                tables, but their runs stay stored.
+            revise: Go ahead even if the folder has results that this study lacks. They leave the
+                tables, but stay in the checkpoint.
             progress: Whether long work shows a bar. By default it does in a terminal or a notebook.
 
         Returns:
@@ -101,7 +102,7 @@ class Study:
             out = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
             self._check_sizes(here=scheduler is None)
             stack.enter_context(files.locked(out))
-            folder.check_same_study(out, {cell.id for cell in self._cells}, revise=revise)
+            folder.check_same_study(out, self._manifest, revise=revise)
             workers: Workers = ThisProcess()
             if scheduler is not None:
                 from jaxrum.study import cluster
@@ -121,7 +122,7 @@ class Study:
         """
         with tempfile.TemporaryDirectory() as empty:
             out = Path(empty if out is None else out)
-            folder.check_same_study(out, {cell.id for cell in self._cells}, revise=revise)
+            folder.check_same_study(out, self._manifest, revise=revise)
             return pd.DataFrame(map(_estimate, self._jobs(Checkpoint(out))))
 
     def _read(self, document: Mapping[str, Any], place: source.Source) -> None:
@@ -152,7 +153,7 @@ class Study:
         files.remove_drafts(out)
         checkpoint = Checkpoint(out)
         jobs = self._jobs(checkpoint)
-        manifest = self._manifest()
+        manifest = self._manifest
         folder.write_manifest(out, manifest)
         try:
             with progress_bar(sum(cell.most_runs for cell in self._cells), progress) as bar:
@@ -168,6 +169,7 @@ class Study:
         folder.write_manifest(out, manifest | {"finished": True, "environments": _made_on(jobs)})
         checkpoint.compact()
 
+    @functools.cached_property
     def _manifest(self) -> dict[str, Any]:
         grids = [
             {key: list(map(cells.as_column, values)) for key, values in axes.items()}

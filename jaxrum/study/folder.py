@@ -1,6 +1,6 @@
 """A study's folder: whose it is, and whether it is finished. Reading one needs no JAX."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from jaxrum.files import read_record, write_record
 
 FORMAT, VERSION = "jaxrum-study", 1
 MANIFEST, SUMMARY, RUNS = "manifest.json", "summary.parquet", "runs.parquet"
+CHECKPOINT = "checkpoint"
 OUTPUTS = (
     *(MANIFEST, SUMMARY, RUNS, "summary.csv"),
     *("report.html", "figures", "league.md", "replication.json"),
@@ -52,16 +53,26 @@ def check_unused(folder: Path) -> None:
         )
 
 
-def check_same_study(folder: Path, cells: Collection[str], *, revise: bool) -> None:
-    """A study may add to a folder's cells. It may leave some out only if it says so."""
+def check_same_study(folder: Path, manifest: Mapping[str, Any], *, revise: bool) -> None:
+    """A study may add to a folder's results. It may take any away only if it says so."""
     if not (folder / MANIFEST).exists():
         check_unused(folder)
-        return
-    held = read_manifest(folder)["cells"]
-    left_out = [description for name, description in held.items() if name not in cells]
-    if left_out and not revise:
+    elif (loss := _loss(folder, read_manifest(folder), manifest)) and not revise:
         raise JaxrumError(
-            f"{folder} holds a different study, which is left as it is: {len(left_out):,} of its "
-            f"{len(held):,} cells, such as ({left_out[0]}), are not in this one, or their data "
-            "file or class has changed; choose another folder, or --revise to replace its tables"
+            f"{folder} holds a different study, which is left as it is: {loss}; choose another "
+            "folder, or --revise to replace its tables"
         )
+
+
+def _loss(folder: Path, held: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    if left_out := [text for name, text in held["cells"].items() if name not in new["cells"]]:
+        return (
+            f"{len(left_out):,} of its {len(held['cells']):,} cells, such as ({left_out[0]}), are "
+            "not in this one, or their data file or class has changed"
+        )
+    if (folder / RUNS).exists() and not new["per_run"]:
+        return f"it has a {RUNS}, and this one lacks per_run = true"
+    is_changed = any(held.get(key) != new[key] for key in ("runs", "half_width", "grids"))
+    if is_changed and held["finished"] and not (folder / CHECKPOINT).exists():
+        return "its checkpoint is gone, so its tables are the only copy of its results"
+    return None

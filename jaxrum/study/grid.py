@@ -78,13 +78,18 @@ def read_grids(grids: Any, source: Source) -> list[Grid]:
 def combinations(grid: Grid, source: Source, index: int) -> Iterator[dict[str, Any]]:
     """Every cell's settings. Where a grid has several algorithms, each takes only its own."""
     accepted: dict[tuple[int, int], set[str]] = {}
+    used = set()  # by identity, since a value written once is one list in all of its cases
     with source.at(index, "algorithm"):
         for axes in grid:
             for pair in itertools.product(*(axes.get(key, [None]) for key in _ALGORITHM_KEYS)):
-                accepted[id(pair[0]), id(pair[1])] = _settings_of(*pair)
+                own = accepted[id(pair[0]), id(pair[1])] = _settings_of(*pair)
+                used |= {id(axes[key]) for key in axes if key in SHARED_KEYS or key in own}
     known = [*SHARED_KEYS, *sorted(set().union(*accepted.values())), "cases"]
-    if unknown := [key for axes in grid for key in axes if key not in known]:
-        raise source.error(unknown_name("setting", unknown[0], known), index, unknown[0])
+    if key := next((key for axes in grid for key in axes if id(axes[key]) not in used), None):
+        unused = f"{key} is set in a case whose algorithm does not take it"
+        raise source.error(
+            unused if key in known else unknown_name("setting", key, known), index, key
+        )
     for axes in grid:
         for values in itertools.product(*axes.values()):
             cell = {

@@ -57,10 +57,10 @@ def read(path: Path) -> tuple[dict[str, Any], Source]:
             raise JaxrumError(f"it is larger than the {BYTE_LIMIT // 10**6} MB of a study file")
         text = re.sub(r"\r\n?", "\n", decode(raw, None)[0]).lstrip("\ufeff")
         return tomllib.loads(text), Source(path, _locate_keys(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise JaxrumError(f"{path}: it is not valid TOML: {error}") from None
     except JaxrumError as error:
         raise JaxrumError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise JaxrumError(f"{path}: it is not valid TOML: {error}") from None
 
 
 def _locate_keys(text: str) -> dict[tuple[int | None, str | None], int]:

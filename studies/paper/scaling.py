@@ -20,8 +20,8 @@ _SWEEPS = {
     "k": (2, 4, 8, 16, 32),
     "epsilon": (0.2, 0.1, 0.05, 0.02, 0.01),
 }
-# What each sweep is drawn against, and Theorem 4's power of it, logarithms aside.
-_ORDERS = {"n": ("n", 1), "k": ("k", 0), "epsilon": ("1/ε", 2)}
+# What each sweep is drawn against, and Theorem 4's order in it, as a power and in words.
+_ORDERS = {"n": ("n", 1, "O(n)"), "k": ("k", 0, "O(log k)"), "epsilon": ("1/ε", 2, "O(1/ε²)")}
 _SCHEDULE, _BOUND = "Seq-PB's schedule", "lower bound"
 
 
@@ -47,12 +47,12 @@ def report(out: Path, options: Options) -> Part:
     ]
     judged = []
     for swept, rows in sweeps.items():
-        x, order = _ORDERS[swept]
+        x = _ORDERS[swept][0]
         figure = curves(
             rows, x, "rounds", series="curve", interval="rounds_interval", log_x=True, log_y=True
         )
         blocks.append(Plot(f"scaling-{swept}", figure, f"Rounds against {x}, with 95% intervals."))
-        judged += [_order_claim(rows, x, order, split) for split in SPLITS]
+        judged += [_order_claim(rows, *_ORDERS[swept], split) for split in SPLITS]
     everything = pd.concat(sweeps.values()).drop_duplicates(["n", "k", "epsilon", "curve"])
     measured = everything[~everything["curve"].isin((_SCHEDULE, _BOUND))]
     shown = budgets.shown(measured, ["n", "k", "epsilon", _BOUND, _SCHEDULE])
@@ -79,13 +79,13 @@ def _with_bounds(measured: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([schedule, measured, bound], ignore_index=True)
 
 
-def _order_claim(rows: pd.DataFrame, x: str, order: int, split: str) -> Claim:
+def _order_claim(rows: pd.DataFrame, x: str, order: int, words: str, split: str) -> Claim:
     scheduled, _ = claims.power(rows[rows["curve"] == _SCHEDULE], x)
     found, ends = claims.power(rows[rows["curve"].str.endswith(SPLITS[split])], x)
     return Claim(
         "Theorem 4",
-        f"The rounds needed grow at most as {x} to the power {order}, with {SPLITS[split]}",
-        f"The power is {claims.spread([found])} (90% interval {claims.spread(ends)}); "
+        f"The rounds needed are {words}, with {SPLITS[split]}",
+        f"The power of {x} is {claims.spread([found])} (90% interval {claims.spread(ends)}); "
         f"the schedule's is {claims.spread([scheduled])}",
         claims.at_most([ends], order + claims.SLACK),
     )

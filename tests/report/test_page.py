@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxrum import JaxrumError
+from jaxrum import RUM, JaxrumError
 from jaxrum.report import Plot, Report, Section, Table, curves, of_study
 from jaxrum.report.text import as_text
 from jaxrum.study import Study
@@ -160,3 +160,36 @@ def test_every_cell_of_a_study_is_drawn(grid, figures, panels, tmp_path):
     np.testing.assert_allclose(
         np.sort(drawn, axis=0), np.sort(summary["success_interval"].tolist(), axis=0), atol=1e-12
     )
+
+
+TWO_MODELS = [RUM([0.8] + [0.6] * 7), RUM([0.9] + [0.1] * 7)]
+OWN_EPSILONS = [{"utilities": "b1", "epsilon": 0.2}, {"utilities": "geo(n=8)", "epsilon": 0.1}]
+OWN_BUDGETS = [
+    {"utilities": "b1", "budget": [10, 20]},
+    {"utilities": "geo(n=8)", "budget": [30, 40]},
+]
+
+
+@pytest.mark.parametrize(
+    ("grid", "joined"),
+    [
+        ({"cases": OWN_EPSILONS, "budget": 10}, []),
+        ({"cases": OWN_BUDGETS, "epsilon": 0.2}, [[10, 20], [30, 40]]),
+        ({"model": TWO_MODELS, "epsilon": 0.2, "budget": [10, 20]}, [[10, 20], [10, 20]]),
+    ],
+)
+def test_no_line_joins_two_instances(grid, joined, tmp_path):
+    Study({"k": 4, "delta": 0.1} | grid, runs=20).run(tmp_path)
+    (axes,) = of_study(tmp_path).sections[0].blocks[1].figure.axes
+    lines = [line for line in axes.lines if line.get_linestyle() != "None"]
+    assert [list(line.get_xdata()) for line in lines] == joined
+
+
+def test_a_replaced_page_takes_its_figures_and_no_others(points, tmp_path):
+    def write(name):
+        Report("", [Section("", [Plot(name, curves(points, "budget"))])]).write(tmp_path)
+
+    write("old")
+    (tmp_path / "figures/mine.pdf").touch()
+    write("new")
+    assert {f.name for f in (tmp_path / "figures").iterdir()} == {"mine.pdf", "new.pdf", "new.png"}

@@ -91,6 +91,8 @@ def test_other_spellings_give_the_same_study(raw, write, tmp_path):
         ("[100, 1000, 10000]", "{ from = 9, to = 1e9, points = 1e5 }", 5, "limit of 100,000"),
         ("[100, 1000, 10000]", "{ from = 9, to = 1e9, points = 1e12 }", 13, "at most 100,000"),
         ("c = 0.25", "cases = [{ k = 2 }]", 9, "set twice"),
+        pytest.param("k = 4", "k = " + "9" * 5000, None, "not valid TOML", id="5000 digits"),
+        ('utilities = ["b1", "g1"]\nnoise = ["gumbel", "normal"]', "model = '~d/m'", 5, "~d"),
         ("c = 0.25", "cases = [2]", 12, "lists of tables"),
         ("c = 0.25", "cases = [\n{ c = 1 },\n{ c = 1, n = 0 },\n]", 14, "n must be at least 2"),
     ],
@@ -100,7 +102,7 @@ def test_a_mistake_is_reported_at_its_line(old, new, line, words, write, cli, tm
     done = cli("study", write(GOOD.replace(old, new)), "--out", tmp_path / "out")
     assert done.returncode == 2
     assert words in done.stderr
-    assert f"line {line}:" in done.stderr or f"line {line}," in done.stderr
+    assert line is None or f"line {line}:" in done.stderr or f"line {line}," in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert not (tmp_path / "out").exists()
 
@@ -147,6 +149,20 @@ def test_cases_keep_their_settings_together():
         for instance in (("b1", 4), ("g1", 2), ("g1", 8))
         for noise in (("gumbel", 0.25), ("uniform", 0.5))
     }
+
+
+def test_a_case_cannot_give_its_algorithm_anothers_setting():
+    shared = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1}
+    race, seq_pb = {"algorithm": "race"}, {"algorithm": "seq-pb"}
+    assert len(Study(shared | {"budget": 100, "cases": [race, seq_pb]})) == 2
+    with pytest.raises(JaxrumError, match="budget is set in a case whose algorithm does not"):
+        Study(shared | {"cases": [race | {"budget": 100}, seq_pb | {"budget": 100}]})
+
+
+def test_a_users_module_that_fails_is_reported_at_its_line(write):
+    write("def broken(:", "broken_rule.py")
+    with pytest.raises(JaxrumError, match=r"line 8: cannot import .*broken_rule.py, line 1"):
+        Study.load(write(GOOD.replace('"seq-pb"', '"broken_rule:Rule"')))
 
 
 def test_each_algorithm_takes_only_its_own_settings():

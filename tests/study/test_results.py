@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 import jaxrum
 from jaxrum import JaxrumError, JaxrumWarning
-from jaxrum.study import Study, identity, read_summary
+from jaxrum.study import Study, read_summary
 
 B1 = jaxrum.RUM("b1")
 
@@ -90,6 +91,19 @@ def test_a_different_study_overwrites_nothing(change, grid, tmp_path):
     with pytest.raises(JaxrumError, match="holds a different study"):
         Study(grid | change, runs=100).run(tmp_path)
     assert contents(tmp_path) == before
+
+
+def test_results_that_cannot_be_rebuilt_go_only_on_request(grid, tmp_path):
+    Study(grid, runs=100, per_run=True).run(tmp_path)
+    shutil.rmtree(tmp_path / "checkpoint")
+    before = contents(tmp_path)
+    with pytest.raises(JaxrumError, match="lacks per_run"):
+        Study(grid, runs=100).run(tmp_path)
+    with pytest.raises(JaxrumError, match="checkpoint is gone"):
+        Study(grid, runs=10, per_run=True).run(tmp_path)
+    assert contents(tmp_path) == before
+    Study(grid, runs=10).run(tmp_path, revise=True)
+    assert not (tmp_path / "runs.parquet").exists()
 
 
 def test_revising_keeps_the_runs_of_the_cells_left_out(grid, simulated, tmp_path):
@@ -200,19 +214,6 @@ def test_the_command_prints_json_and_a_dry_run_writes_nothing(mixed, cli, tmp_pa
     assert printed["cells"][0]["runs"] == 200
     assert "<h1>Mixed</h1>" in (out / "report.html").read_text(encoding="utf-8")
     assert cli("study", mixed).returncode == 2
-
-
-def test_editing_a_class_that_has_no_source_file_changes_its_identity():
-    def typed(power, rate=1.0):
-        text = f"""class Typed(jaxrum.noise.Logistic):
-            tail_hazard = {rate}
-            def standard_cdf(self, x):
-                return super().standard_cdf(x) ** {power}"""
-        exec(text, namespace := {"jaxrum": jaxrum, "__name__": "notebook"})
-        return identity.digest(namespace["Typed"]())
-
-    assert typed(2) == typed(2)
-    assert len({typed(2), typed(3), typed(2, rate=0.5)}) == 3
 
 
 def test_a_users_figures_are_left_alone(grid, tmp_path):

@@ -24,7 +24,7 @@ def command(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
     revise: Annotated[
-        bool, typer.Option("--revise", help="Go ahead though the folder has cells this lacks.")
+        bool, typer.Option("--revise", help="Replace results that this study lacks.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the cells, with time and disk; run nothing.")
