@@ -19,13 +19,18 @@ NAMES = [
 ]
 
 
-def run_here(name: str, *, cpu_time: bool) -> None:
-    if hasattr(os, "sched_setaffinity"):
-        # Before JAX or BLAS count the cores. A job that wants more starts processes of its own.
-        cores = sorted(os.sched_getaffinity(0))
+def pin_to_one_core() -> None:
+    """Starts this command again: BLAS has already counted the cores, and its threads would spin
+    on the one that is left, making NumPy up to 20 times slower than it is."""
+    if hasattr(os, "sched_setaffinity") and len(cores := sorted(os.sched_getaffinity(0))) > 1:
+        # For a job that wants more, and starts processes of its own.
         os.environ["JAXRUM_BENCHMARK_CORES"] = ",".join(map(str, cores))
-        for thread in Path("/proc/self/task").iterdir():
-            os.sched_setaffinity(int(thread.name), cores[-1:])
+        os.sched_setaffinity(0, cores[-1:])
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+def run_here(name: str, *, cpu_time: bool) -> None:
+    pin_to_one_core()
     module = importlib.import_module(f"{__package__}.{name}")
     harness.report(module.jobs(), time.process_time if cpu_time else time.perf_counter)
 
