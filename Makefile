@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: replicate test test-all lint bench docs wheel
+.PHONY: replicate test test-all lint bench docs dist wheel
 
 replicate: .venv/.with-jaxrum
 	$(BIN)/jaxrum replicate --out results
@@ -25,11 +25,13 @@ docs: .venv/.with-docs
 	$(BIN)/mkdocs build --quiet --config-file .mkdocs.yml
 
 # The wheel is built from the sdist, and run where it cannot see the checkout.
-wheel: | $(BIN)/python
+wheel: dist
+	.ci/try-wheel dist/*.whl
+
+dist: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet build
 	rm -rf dist
 	$(BIN)/python -m build --quiet
-	.ci/try-wheel dist/*.whl
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
