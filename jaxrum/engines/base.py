@@ -60,6 +60,6 @@ class Engine(eqx.Module):
         return jnp.zeros((rows, *self.feedback.tally_shape), self.feedback.tally_dtype)
 
 
-def take_rows(query: Query, row: Int[Array, " lanes"]) -> Query:
+def take_rows(query: Query, row: Int[Array, "..."]) -> Query:
     mask = None if query.mask is None else query.mask[row]
     return Query(query.subsets[row], query.rounds[row], mask)

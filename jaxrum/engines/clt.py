@@ -5,7 +5,7 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
-from jaxrum.engines.base import Engine
+from jaxrum.engines.base import Engine, take_rows
 from jaxrum.engines.scan import Scan
 from jaxrum.model import TallyMean
 from jaxrum.protocol import Query
@@ -33,9 +33,8 @@ class CLT(Engine):
         )
 
         def stretch(row: Array, live: Array) -> Array:
-            (one,) = row
-            mean = self.mean(query.subsets[one], None if query.mask is None else query.mask[one])
-            rounds = query.rounds[one].astype(float)
+            one = take_rows(query, row[0])
+            mean, rounds = self.mean(one.subsets, one.mask), one.rounds.astype(float)
             deviation = jnp.sqrt(rounds / PILOT_ROUNDS) * (pilot[row] - PILOT_ROUNDS * mean)
             return jnp.clip(jnp.round(rounds * mean + deviation), 0, rounds)
 

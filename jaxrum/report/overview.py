@@ -68,7 +68,7 @@ def _groups(rows: pd.DataFrame, keys: list[str]) -> int:
 
 
 def _tells_more(rows: pd.DataFrame, key: str, keys: list[str]) -> bool:
-    return _groups(rows, list(dict.fromkeys([*keys, key]))) > _groups(rows, keys)
+    return key not in keys and _groups(rows, [*keys, key]) > _groups(rows, keys)
 
 
 def _headline(summary: pd.DataFrame) -> str:

@@ -104,11 +104,11 @@ def _build(
     recipe = {key: given[key] for key in EXPERIMENT_KEYS if key in given}
     recipe |= {"model": model, "algorithm": algorithm}
     experiment = build_experiment(recipe)
-    columns = {key: as_column(value) for key, value in settings.items() if value is not None}
-    columns |= {
-        key: f"{type(value).__name__} {model_digest[:6]}"  # an object has no name of its own
+    mark = model_digest[:6]  # a model given as an object has no name of its own
+    columns = {
+        key: f"{type(value).__name__} {mark}" if isinstance(value, Model) else as_column(value)
         for key, value in settings.items()
-        if isinstance(value, Model)
+        if value is not None
     }
     seed, runs, half_width = settings["seed"], settings["runs"], settings["half_width"]
     name = identity.cell_id(algorithm, experiment, model_digest, seed)

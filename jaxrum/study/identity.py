@@ -92,17 +92,20 @@ def _code_parts(value: Any, within: tuple[Any, ...]) -> Iterator[bytes]:
         yield from _parts([text, _captured(value)], (*within, value))
     elif callable(value) and hasattr(value, "__name__"):
         yield value.__name__.encode()  # a library's, whose source changes with its releases
-    elif isinstance(value, set | frozenset):
-        yield repr(sorted(map(repr, value))).encode()
     else:
         yield _plain(value.item() if _is_array(value) else value)
 
 
 def _plain(value: Any) -> bytes:
-    if " at 0x" in (text := repr(value)) and not isinstance(value, str):
+    if " at 0x" in (text := _ordered_repr(value)) and not isinstance(value, str):
         with contextlib.suppress(Exception):  # an address would differ in every process
             return pickle.dumps(value, protocol=5)
     return text.encode()
+
+
+def _ordered_repr(value: Any) -> str:
+    """A set's own order differs between processes."""
+    return repr(sorted(map(repr, value)) if isinstance(value, set | frozenset) else value)
 
 
 @functools.cache
@@ -158,4 +161,4 @@ def _compiled_text(value: Any) -> str:
     code = getattr(value, "__code__", value)
     if inspect.iscode(code):
         return repr([code.co_code, code.co_names, *map(_compiled_text, code.co_consts)])
-    return repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+    return _ordered_repr(value)

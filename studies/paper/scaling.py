@@ -47,12 +47,12 @@ def report(out: Path, options: Options) -> Part:
     ]
     judged = []
     for swept, rows in sweeps.items():
-        x = _ORDERS[swept][0]
+        x, order, words = _ORDERS[swept]
         figure = curves(
             rows, x, "rounds", series="curve", interval="rounds_interval", log_x=True, log_y=True
         )
         blocks.append(Plot(f"scaling-{swept}", figure, f"Rounds against {x}, with 95% intervals."))
-        judged += [_order_claim(rows, *_ORDERS[swept], split) for split in SPLITS]
+        judged += [_order_claim(rows, x, order, words, split) for split in SPLITS]
     everything = pd.concat(sweeps.values()).drop_duplicates(["n", "k", "epsilon", "curve"])
     measured = everything[~everything["curve"].isin((_SCHEDULE, _BOUND))]
     shown = budgets.shown(measured, ["n", "k", "epsilon", _BOUND, _SCHEDULE])
