@@ -1,0 +1,71 @@
+"""One of everything, as each release stored it. Never change a file in `catalogues/`."""
+
+import dataclasses
+import importlib
+import json
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+
+import jaxrum
+from jaxrum.study import Study, read_summary
+from tests.promises.catalogue import CATALOGUES, finish, live_algorithms, study_of_objects
+
+RELEASES = sorted(path.name for path in CATALOGUES.iterdir())
+LIVE_RUNS = [
+    (release, name)
+    for release in RELEASES
+    for name in json.loads((CATALOGUES / release / "live/expected.json").read_text())
+]
+
+
+@pytest.fixture
+def catalogue(release, tmp_path, monkeypatch):
+    """A copy of the release's folder, and its module of a user's own code."""
+    folder = shutil.copytree(CATALOGUES / release, tmp_path / "catalogue")
+    monkeypatch.syspath_prepend(folder)
+    yield folder, importlib.import_module("own_parts")
+    del sys.modules["own_parts"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("name", ["study", "objects"])
+def test_a_study_resumes_without_running_a_cell_again(catalogue, name, monkeypatch):
+    folder, own = catalogue
+    monkeypatch.delattr(jaxrum.Experiment, "run")
+    study = Study.load(folder / "study.toml") if name == "study" else study_of_objects(own)
+    stored = read_summary(folder / name)
+    runs = pd.read_parquet(folder / name / "runs.parquet") if name == "study" else None
+    kept = ["cell", "engine", "exact", "runs", "successes", "unfinished", "mean_rounds"]
+    for _ in range(2):  # the second time, the folder is in today's format
+        pd.testing.assert_frame_equal(study.run(folder / name)[kept], stored[kept])
+        if runs is not None:
+            pd.testing.assert_frame_equal(pd.read_parquet(folder / name / "runs.parquet"), runs)
+
+
+@pytest.mark.parametrize(("release", "name"), LIVE_RUNS)
+def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, name):
+    folder, own = catalogue
+    expected = json.loads((folder / "live/expected.json").read_text())[name]
+    given = live_algorithms(own)[name] if name.startswith("own") else None
+    run = jaxrum.LiveRun.load(folder / f"live/{name}.json", given)
+    run.save(folder / "again.json")
+    for resumed in (run, jaxrum.LiveRun.load(folder / "again.json", given)):
+        assert resumed.rounds == expected["rounds"]
+        assert json.loads(json.dumps(dataclasses.asdict(resumed.ask()))) == expected["next"]
+        assert finish(resumed) == expected["end"]
+
+
+def test_the_first_release_stored_every_algorithm_and_noise_that_it_had():
+    surface = json.loads((CATALOGUES.parent / "surface.json").read_text())
+    summary = read_summary(CATALOGUES / "0.1.0/study")
+    named = {getattr(jaxrum, key.split(".")[1]) for key in surface if key.endswith(".tell")}
+    algorithms = {cls.name for cls in named - {jaxrum.Algorithm, jaxrum.LiveRun}}
+    assert algorithms <= set(summary["algorithm"])
+    assert algorithms <= {name for release, name in LIVE_RUNS if release == "0.1.0"}
+    families = {key.split(".")[2].lower() for key in surface if key.startswith("jaxrum.noise.")}
+    assert families - {"noise", "as_noise"} <= set(summary["noise"].str.extract(r"(\w+)")[0])
+    assert set(summary["model_kind"]) == {"rum", "ratings", "duels", "replay"}
+    assert set(summary["engine"][summary["m"] > 1]) == {"scan", "clt"}
