@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum import checks, specs
-from jaxrum.errors import JaxrumError, unknown_name
+from jaxrum._util import checks, specs
+from jaxrum._util.errors import JaxrumError, unknown_name
 
 __all__ = ["arith", "b1", "close_pair", "g1", "geo", "p1", "p2"]
 

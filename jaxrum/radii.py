@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxrum import checks
-from jaxrum.errors import JaxrumError
-from jaxrum.precision import follows_caller, is_traced
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import follows_caller, is_traced
 
 __all__ = ["finite_lil", "hoeffding", "lil", "union"]
 

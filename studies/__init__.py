@@ -25,8 +25,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from jaxrum import checks, files
-from jaxrum.errors import JaxrumError
+from jaxrum._util import checks, files
+from jaxrum._util.errors import JaxrumError
 
 if TYPE_CHECKING:
     from jaxrum.report import Report

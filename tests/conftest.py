@@ -36,7 +36,7 @@ def shared():
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process; returns its status, standard output and standard error."""
-    from jaxrum import memo
+    from jaxrum._util import memo
     from jaxrum.cli import main
 
     def run(*arguments):

@@ -9,7 +9,7 @@ import pytest
 
 import jaxrum
 from jaxrum.algorithms import catalogue
-from jaxrum.protocol import Workload
+from jaxrum.protocol.algorithm import Workload
 
 REQUIRED = {
     "k": 3,

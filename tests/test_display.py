@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrum
-from jaxrum import display, plotting
+from jaxrum._util import display, plotting
 
 
 def test_a_notebooks_bar_has_one_output_which_ends_empty(monkeypatch, capsys):

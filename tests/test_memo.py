@@ -2,11 +2,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrum import memo
-from jaxrum.compiling import compiled
+from jaxrum._util import memo
+from jaxrum._util.compiling import compiled
+from jaxrum._util.precision import widen
 from jaxrum.noise import Gumbel, Normal
-from jaxrum.precision import widen
-from jaxrum.problems import problem_for
+from jaxrum.simulation.noise_constants import problem_for
 
 
 @pytest.fixture

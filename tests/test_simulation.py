@@ -11,9 +11,9 @@ from scipy import stats
 
 import jaxrum
 from jaxrum import RUM, Experiment, JaxrumError, Race, SeqPB, simulate
-from jaxrum.intervals import binomial_interval
-from jaxrum.model import good_items
-from jaxrum.summary import Summary
+from jaxrum._util.intervals import binomial_interval
+from jaxrum.protocol.model import good_items
+from jaxrum.simulation.summary import Summary
 from tests.agreement import assert_fits
 
 B1 = RUM("b1")

@@ -5,9 +5,11 @@ from typing import Any, ClassVar, Self
 
 from jaxtyping import Array, Bool, Int
 
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import Algorithm, Feedback, Problem, Query, Workload
+from jaxrum._util.errors import JaxrumError
+from jaxrum.protocol.algorithm import Algorithm, Workload
+from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 
 class Borda(Algorithm):

@@ -7,9 +7,10 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from jaxrum import algorithms, specs
-from jaxrum.errors import JaxrumError
-from jaxrum.protocol import Algorithm
+from jaxrum import algorithms
+from jaxrum._util import specs
+from jaxrum._util.errors import JaxrumError
+from jaxrum.protocol.algorithm import Algorithm
 
 # The parameter through which a wrapper, such as Borda, takes another algorithm.
 _WRAPPED = "rating_algorithm"

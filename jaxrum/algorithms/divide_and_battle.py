@@ -3,12 +3,13 @@
 import math
 from typing import ClassVar
 
-from jaxrum import checks
+from jaxrum._util import checks
 from jaxrum.algorithms import fields, schedule
 from jaxrum.algorithms.knockout import Knockout
-from jaxrum.model import Model
 from jaxrum.noise import Gumbel
-from jaxrum.protocol import Feedback, Problem
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 
 class DivideAndBattle(Knockout):
@@ -36,7 +37,7 @@ class DivideAndBattle(Knockout):
         return schedule.build(n, self.k, 1, margin, self.delta, first=3 / 32, last=1 / 2)
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
-        noise = model._choice_noise
+        noise = model.choice_noise
         if type(noise) is not Gumbel:
             return ("Divide-and-Battle assumes Plackett-Luce, which is Gumbel noise.",)
         if noise.scale > 1:

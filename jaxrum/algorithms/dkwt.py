@@ -7,14 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxrum import checks
+from jaxrum._random import draws
+from jaxrum._util import checks
 from jaxrum.algorithms import fields
-from jaxrum.model import Model
-from jaxrum.protocol import ROUND_LIMIT, Algorithm, Feedback, Problem, Query
-from jaxrum.sampling import draws
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import ROUND_LIMIT, Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 
-class State(NamedTuple):
+class DKWTState(NamedTuple):
     challengers: Int[Array, "sets k-1"]
     """Those that join the champion in each set. The last set is padded with items already seen."""
     spare: Int[Array, ""]
@@ -48,24 +50,24 @@ class DKWT(Algorithm):
     def feedback(self) -> Feedback:
         return Feedback.top(self.k)
 
-    def init(self, key: Array, n: int) -> State:
+    def init(self, key: Array, n: int) -> DKWTState:
         order = draws.permutation(key, n)
         missing = (1 - n) % (self.k - 1)
         seen = n - (n - 1) % (self.k - 1)
         padding = order[draws.permutation(key, seen, slot=1)[: missing + 1]]
         challengers = jnp.append(order[1:], padding[1:]).reshape(-1, self.k - 1)
         tests = jnp.int32(-(-n // (self.k - 1)))
-        return State(
+        return DKWTState(
             challengers, padding[0], order[: self.k], order[0], jnp.int32(0), tests, jnp.int32(1)
         )
 
-    def ask(self, key: Array, state: State) -> Query:
+    def ask(self, key: Array, state: DKWTState) -> Query:
         stage = state.stage.astype(float)
         log_risk = jnp.log(self.delta) + jnp.log(6 / (jnp.pi**2 * stage**2 * state.tests))
         rounds = jnp.ceil(8 * (np.log(4) - log_risk) * 4 ** (stage + 1))
         return Query(state.subset[None], jnp.minimum(rounds, 2 * ROUND_LIMIT).astype(int)[None])
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(self, key: Array, state: DKWTState, query: Query, tally: Array) -> DKWTState:
         wins = tally[0]
         position = draws.argmax(key, wins)
         lead = wins[position] - wins.at[position].set(0).max()
@@ -82,14 +84,14 @@ class DKWT(Algorithm):
             stage=jnp.where(settled, 1, state.stage + 1),
         )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: DKWTState) -> Bool[Array, ""]:
         return state.test >= state.tests
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: DKWTState) -> Int[Array, ""]:
         return state.leader
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
-        if model._choice_noise is None:
+        if model.choice_noise is None:
             return ("DKWT's assumptions are checked only for random utility models.",)
         # Tied items top some set if they, and the items below them, can fill one.
         _, sizes = np.unique(model.merits, return_counts=True)

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxrum import radii
-from jaxrum.algorithms.stopping import RatingAlgorithm, leader, within
-from jaxrum.protocol import Query
-from jaxrum.sampling import draws
+from jaxrum._random import draws
+from jaxrum.algorithms.batching import RatingAlgorithm, leader, within
+from jaxrum.protocol.feedback import Query
 
 
-class State(NamedTuple):
+class EliminationState(NamedTuple):
     pulls: Int[Array, ""]
     """Of each active item."""
     sums: Float[Array, " n"]
@@ -22,27 +22,33 @@ class State(NamedTuple):
 class Elimination(RatingAlgorithm):
     """Rate every active item equally often, until one is left."""
 
-    def init(self, key: Array, n: int) -> State:
-        return State(jnp.int64(0), jnp.zeros(n), jnp.ones(n, bool), draws.words(key, (2,)))
+    def init(self, key: Array, n: int) -> EliminationState:
+        return EliminationState(
+            jnp.int64(0), jnp.zeros(n), jnp.ones(n, bool), draws.words(key, (2,))
+        )
 
-    def ask(self, key: Array, state: State) -> Query:
+    def ask(self, key: Array, state: EliminationState) -> Query:
         items = jnp.arange(len(state.sums), dtype=jnp.int32)
         return Query(items[:, None], jnp.where(state.active, self._batch(state.pulls), 0))
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(
+        self, key: Array, state: EliminationState, query: Query, tally: Array
+    ) -> EliminationState:
         pulls = state.pulls + self._batch(state.pulls)
         sums = state.sums + tally[:, 0]
         # XLA vectorises the logarithm only in float32, which moves the margin by 1 part in 10^7.
         margin = pulls * self._margin(pulls.astype(jnp.float32), len(sums))
-        return State(pulls, sums, self._kept(within(margin, sums, state.active)), state.tie_key)
+        return EliminationState(
+            pulls, sums, self._kept(within(margin, sums, state.active)), state.tie_key
+        )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: EliminationState) -> Bool[Array, ""]:
         return state.active.sum(dtype=jnp.int32) <= 1
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: EliminationState) -> Int[Array, ""]:
         return leader(state.tie_key, state.sums, state.active)
 
-    def survivors(self, state: State) -> Bool[Array, " n"]:
+    def survivors(self, state: EliminationState) -> Bool[Array, " n"]:
         return state.active
 
     def _margin(self, pulls: Array, n: int) -> Array:

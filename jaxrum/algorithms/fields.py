@@ -6,8 +6,8 @@ from typing import Any
 
 import equinox as eqx
 
-from jaxrum import checks
-from jaxrum.protocol import ROUND_LIMIT
+from jaxrum._util import checks
+from jaxrum.protocol.feedback import ROUND_LIMIT
 
 
 def setting(name: str, check: Callable[[str, Any], Any], **field: Any) -> Any:

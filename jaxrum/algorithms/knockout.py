@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxrum._random import draws
+from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms.schedule import Schedule, shapes
-from jaxrum.errors import JaxrumError
-from jaxrum.protocol import ROUND_LIMIT, Algorithm, Problem, Query, Workload
-from jaxrum.sampling import draws
+from jaxrum.protocol.algorithm import Algorithm, Workload
+from jaxrum.protocol.feedback import ROUND_LIMIT, Query
+from jaxrum.protocol.problem import Problem
 
 
 class Plan(NamedTuple):
@@ -23,7 +25,7 @@ class Plan(NamedTuple):
     epsilon: Float[np.ndarray, " phases"]
 
 
-class State(NamedTuple):
+class KnockoutState(NamedTuple):
     phase: Int[Array, ""]
     items: Int[Array, " n"]
     """The survivors come first."""
@@ -57,11 +59,11 @@ class Knockout(Algorithm):
         schedule = self.phases(n)
         return Workload(rounds=schedule.rounds, rows=schedule.groups)
 
-    def init(self, key: Array, n: int) -> State:
+    def init(self, key: Array, n: int) -> KnockoutState:
         order, reserve = jax.vmap(lambda slot: draws.permutation(key, n, slot))(jnp.arange(2))
-        return State(jnp.int32(0), order, reserve[: self.feedback.k])
+        return KnockoutState(jnp.int32(0), order, reserve[: self.feedback.k])
 
-    def ask(self, key: Array, state: State) -> Query:
+    def ask(self, key: Array, state: KnockoutState) -> Query:
         n, k = len(state.items), self.feedback.k
         _, groups, padded = self._shape(state)
         subsets = state.items[: n - n % k].reshape(-1, k)
@@ -72,7 +74,7 @@ class Knockout(Algorithm):
         rounds = jnp.take(self._plan.rounds, state.phase, mode="clip")
         return Query(subsets, jnp.where(jnp.arange(len(subsets)) < groups, rounds, 0))
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(self, key: Array, state: KnockoutState, query: Query, tally: Array) -> KnockoutState:
         if self.feedback.kind == "winner":
             position = draws.argmax(key, tally)
         else:
@@ -87,13 +89,13 @@ class Knockout(Algorithm):
         front = jnp.where(slot < groups, jnp.take(kept, slot, mode="clip"), unplayed)
         return state._replace(phase=state.phase + 1, items=state.items.at[: len(slot)].set(front))
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: KnockoutState) -> Bool[Array, ""]:
         return state.phase >= len(self._plan.rounds)
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: KnockoutState) -> Int[Array, ""]:
         return state.items[0]
 
-    def survivors(self, state: State) -> Bool[Array, " n"]:
+    def survivors(self, state: KnockoutState) -> Bool[Array, " n"]:
         n = len(state.items)
         return jnp.zeros(n, bool).at[state.items].max(jnp.arange(n) < self._shape(state)[0])
 
@@ -103,7 +105,7 @@ class Knockout(Algorithm):
             raise JaxrumError("call `prepare` on this algorithm before driving it by hand")
         return self.plan
 
-    def _shape(self, state: State) -> Array:
+    def _shape(self, state: KnockoutState) -> Array:
         """The present phase's survivors, groups and whether it is padded."""
         table = np.array([*shapes(len(state.items), self.feedback.k), (1, 0, False)])
         return jnp.take(table, state.phase, axis=0, mode="clip")

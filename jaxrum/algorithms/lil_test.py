@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 from jaxtyping import Array
 
 from jaxrum import radii
+from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms.elimination import Elimination
-from jaxrum.errors import JaxrumError
-from jaxrum.protocol import Problem
+from jaxrum.protocol.problem import Problem
 
 
 class LilTest(Elimination):

@@ -9,26 +9,27 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxrum import radii
+from jaxrum._random import draws
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.fusion import unfused
 from jaxrum.algorithms import fields
-from jaxrum.algorithms.stopping import RatingAlgorithm
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import Problem, Query
-from jaxrum.sampling import draws
-from jaxrum.sampling.fusion import apart
+from jaxrum.algorithms.batching import RatingAlgorithm
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 _UNRATED = np.iinfo(np.int64).max
 
 
-class State(NamedTuple):
-    """The items sit in a random order, so that ties settled by seat favour no item."""
+class LilUCBState(NamedTuple):
+    """The items are in a random order, so that ties settled by position favour no item."""
 
     items: Int[Array, " n"]
     pulls: Float[Array, " n"]
     sums: Float[Array, " n"]
-    tickets: Int[Array, " n"]
-    """Upper confidence bounds, from `_ticket`. Only the rated item's changes."""
-    seat: Int[Array, ""]
+    bounds: Int[Array, " n"]
+    """Upper confidence bounds, from `_packed_bound`. Only the rated item's changes."""
+    position: Int[Array, ""]
     """The one with the highest bound."""
     total: Float[Array, ""]
     stopped: Bool[Array, ""]
@@ -59,39 +60,43 @@ class LilUCB(RatingAlgorithm):
 
     name: ClassVar[str] = "lil-ucb"
 
-    def init(self, key: Array, n: int) -> State:
-        tickets = _with_seat(jnp.full(n, _UNRATED), jnp.arange(n), n)
+    def init(self, key: Array, n: int) -> LilUCBState:
+        bounds = _with_position(jnp.full(n, _UNRATED), jnp.arange(n), n)
         items, zeros = draws.permutation(key, n), jnp.zeros(n)
-        return State(items, zeros, zeros, tickets, _top_seat(tickets), zeros[0], jnp.bool_(False))
+        return LilUCBState(
+            items, zeros, zeros, bounds, _top_position(bounds), zeros[0], jnp.bool_(False)
+        )
 
-    def ask(self, key: Array, state: State) -> Query:
-        pulls = state.pulls[state.seat]
+    def ask(self, key: Array, state: LilUCBState) -> Query:
+        pulls = state.pulls[state.position]
         # The proof needs the rating that ends a run to be chosen by its bound, so it comes alone.
         room = jnp.ceil(self._ratio(state) * (state.total - pulls)) - pulls
         batch = jnp.clip(room.astype(jnp.int64), 1, self._batch(pulls))
-        return Query(state.items[state.seat][None, None], batch[None])
+        return Query(state.items[state.position][None, None], batch[None])
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(self, key: Array, state: LilUCBState, query: Query, tally: Array) -> LilUCBState:
         n = len(state.items)
-        pulls = state.pulls[state.seat] + query.rounds[0]
-        summed = state.sums[state.seat] + tally[0, 0]
+        pulls = state.pulls[state.position] + query.rounds[0]
+        summed = state.sums[state.position] + tally[0, 0]
         total = state.total + query.rounds[0]
-        ticket = apart(lambda: _ticket(summed / pulls + self._bonus(pulls), state.seat, n))
-        rated = jnp.arange(n) == state.seat
-        tickets = jnp.where(rated, ticket, state.tickets)
+        packed = unfused(
+            lambda: _packed_bound(summed / pulls + self._bonus(pulls), state.position, n)
+        )
+        rated = jnp.arange(n) == state.position
+        bounds = jnp.where(rated, packed, state.bounds)
         return state._replace(
             pulls=jnp.where(rated, pulls, state.pulls),
             sums=jnp.where(rated, summed, state.sums),
-            tickets=tickets,
-            seat=_top_seat(tickets),
+            bounds=bounds,
+            position=_top_position(bounds),
             total=total,
             stopped=(total > n) & (pulls >= 1 + self._ratio(state) * (total - pulls)),
         )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: LilUCBState) -> Bool[Array, ""]:
         return state.stopped
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: LilUCBState) -> Int[Array, ""]:
         return state.items[jnp.argmax(state.pulls)]
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
@@ -99,7 +104,7 @@ class LilUCB(RatingAlgorithm):
             return ("These are lil'UCB's heuristic parameters, which carry no guarantee.",)
         return super().caveats(problem, model)
 
-    def _ratio(self, state: State) -> float:
+    def _ratio(self, state: LilUCBState) -> float:
         """λ."""
         return 1 + 10 / len(state.items) if self.heuristic else 9.0
 
@@ -112,19 +117,19 @@ class LilUCB(RatingAlgorithm):
         return 2 * radii.finite_lil(pulls, root**2 / (4 * radii.LIL_CONSTANT), self._sigma)
 
 
-def _ticket(bound: Array, seat: Array, n: int) -> Array:
-    """An integer in the order of the bounds, with the seat in its last bits: `max` finds both."""
+def _packed_bound(bound: Array, position: Array, n: int) -> Array:
+    """An integer in the bounds' order, with the position in its last bits: `max` finds both."""
     bits = lax.bitcast_convert_type(bound, jnp.int64)
-    return _with_seat(bits ^ ((bits >> 63) & _UNRATED), seat, n)
+    return _with_position(bits ^ ((bits >> 63) & _UNRATED), position, n)
 
 
-def _with_seat(ticket: Array, seat: Array, n: int) -> Array:
-    return ticket & ~_seat_mask(n) | seat
+def _with_position(packed: Array, position: Array, n: int) -> Array:
+    return packed & ~_position_mask(n) | position
 
 
-def _top_seat(tickets: Int[Array, " n"]) -> Array:
-    return (jnp.max(tickets) & _seat_mask(len(tickets))).astype(jnp.int32)
+def _top_position(bounds: Int[Array, " n"]) -> Array:
+    return (jnp.max(bounds) & _position_mask(len(bounds))).astype(jnp.int32)
 
 
-def _seat_mask(n: int) -> int:
+def _position_mask(n: int) -> int:
     return (1 << (n - 1).bit_length()) - 1

@@ -9,14 +9,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxrum import checks
+from jaxrum._random import draws
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.fusion import unfused
 from jaxrum.algorithms import fields
-from jaxrum.algorithms.evidence import Bets
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import UNVERIFIED, Algorithm, Feedback, Problem, Query
-from jaxrum.sampling import draws
-from jaxrum.sampling.fusion import apart
+from jaxrum.algorithms.race_evidence import Bets
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import UNVERIFIED, Problem
 
 # It keeps a count for every pair.
 ITEM_LIMIT = 2000
@@ -37,7 +39,7 @@ def _above_one(name: str, value: Any) -> float:
     return number
 
 
-class State(NamedTuple):
+class RaceState(NamedTuple):
     labels: Int[Array, " n"]
     """The items in a random order. All else is by place in it, so ties favour no item."""
     wins: Float[Array, "n n"]
@@ -117,30 +119,32 @@ class Race(Algorithm):
             return (f"min_ar = {self.min_ar:.6g} is above this noise's {needed.value:.6g}.",)
         return () if needed.verified else (UNVERIFIED.format("Min-AR"),)
 
-    def init(self, key: Array, n: int) -> State:
+    def init(self, key: Array, n: int) -> RaceState:
         shortfall = jnp.full(n, self._bets.threshold).at[0].set(0)
         zero = jnp.int32(0)
         order = draws.permutation(key, n)
-        return State(order, jnp.zeros((n, n)), jnp.ones(n), zero, shortfall, jnp.zeros(()), zero)
+        return RaceState(
+            order, jnp.zeros((n, n)), jnp.ones(n), zero, shortfall, jnp.zeros(()), zero
+        )
 
-    def ask(self, key: Array, state: State) -> Query:
-        n, seats = len(state.labels), self.k - 1
-        rows = max(1, (n - 1) // (2 * seats))
-        # Weak items fill the spare seats, since they take the fewest wins from the others.
+    def ask(self, key: Array, state: RaceState) -> Query:
+        n, others = len(state.labels), self.k - 1
+        rows = max(1, (n - 1) // (2 * others))
+        # Weak items fill the spare places, since they take the fewest wins from the others.
         priority = jnp.where(state.shortfall > 0, state.shortfall, -state.strength)
         # Now and then a random subset, so that every pair is sure to be played again.
         explores = (state.step + 1) % _EXPLORE_EVERY == 0
-        luck = apart(lambda: draws.uniform(key, (n,)))
+        luck = unfused(lambda: draws.uniform(key, (n,)))
         priority = jnp.where(explores, luck, priority)
         leader = jnp.where(explores, jnp.argmax(luck), state.leader)
-        rivals = draws.descending(priority.at[leader].set(-jnp.inf))[: rows * seats]
-        places = jnp.c_[jnp.full(rows, leader), rivals.reshape(rows, seats)]
+        rivals = draws.descending(priority.at[leader].set(-jnp.inf))[: rows * others]
+        places = jnp.c_[jnp.full(rows, leader), rivals.reshape(rows, others)]
 
         needed = jnp.where(explores, jnp.arange(rows) == 0, state.shortfall[places[:, 1]] > 0)
         each = jnp.ceil(_GROWTH * (state.rounds + n) / jnp.where(explores, rows, needed.sum()))
         return Query(state.labels[places], jnp.where(needed, each, 0).astype(jnp.int64))
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(self, key: Array, state: RaceState, query: Query, tally: Array) -> RaceState:
         n = len(state.labels)
         place_of = jnp.zeros(n, jnp.int32).at[state.labels].set(jnp.arange(n, dtype=jnp.int32))
         places = place_of[query.subsets]
@@ -156,7 +160,7 @@ class Race(Algorithm):
         effort = lacking / lead**2
         leader = jnp.argmin(jnp.where(jnp.eye(n, dtype=bool), 0, effort).sum(axis=1))
         shortfall = jnp.maximum(bets.threshold - bets.evidence(wins[leader], wins[:, leader]), 0)
-        return State(
+        return RaceState(
             state.labels,
             wins,
             strength,
@@ -166,10 +170,10 @@ class Race(Algorithm):
             state.step + 1,
         )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: RaceState) -> Bool[Array, ""]:
         return jnp.all(state.shortfall == 0)
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: RaceState) -> Int[Array, ""]:
         return state.labels[state.leader]
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from jaxrum.errors import JaxrumError
+from jaxrum._util.errors import JaxrumError
 
 SCHEDULES = ("printed", "proof", "equal")
 

@@ -5,13 +5,14 @@ import dataclasses
 import functools
 from typing import ClassVar, Self
 
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms import fields, schedule
 from jaxrum.algorithms.knockout import Knockout
 from jaxrum.algorithms.schedule import SCHEDULES, Schedule
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import UNVERIFIED, Feedback, Problem
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import UNVERIFIED, Problem
 
 # A budget keeps only the schedule's proportions, which have a limit as c falls to 0.
 _VANISHING_C = 1e-12

@@ -10,21 +10,23 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 from numpy.typing import NDArray
 
-from jaxrum import checks, radii
+from jaxrum import radii
+from jaxrum._random import draws
+from jaxrum._random.multinomial import multinomial
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms import fields
-from jaxrum.algorithms.stopping import Batched, leader, within
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import ROUND_LIMIT, Feedback, Problem, Query
-from jaxrum.sampling import draws
-from jaxrum.sampling.multinomial import multinomial
+from jaxrum.algorithms.batching import Batched, leader, within
+from jaxrum.protocol.feedback import ROUND_LIMIT, Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 # The multipliers that cover a partial gap's sampling error, and also a wrong choice of opponents.
 _COVERS_ERROR, _COVERS_CHOICE = 2, 6
 _ROUNDING = 1e-12
 
 
-class State(NamedTuple):
+class SparseBordaState(NamedTuple):
     sweeps: Int[Array, ""]
     """In a sweep, every active item duels one opponent, drawn uniformly from all n."""
     wins: Int[Array, "n n"]
@@ -69,11 +71,11 @@ class SparseBorda(Batched):
             )
         return self
 
-    def init(self, key: Array, n: int) -> State:
+    def init(self, key: Array, n: int) -> SparseBordaState:
         wins = jnp.zeros((n, n), jnp.int64)
-        return State(jnp.int64(0), wins, jnp.ones(n, bool), draws.words(key, (2,)))
+        return SparseBordaState(jnp.int64(0), wins, jnp.ones(n, bool), draws.words(key, (2,)))
 
-    def ask(self, key: Array, state: State) -> Query:
+    def ask(self, key: Array, state: SparseBordaState) -> Query:
         n = len(state.active)
         item = jnp.arange(n, dtype=jnp.int32)[:, None]
         if self.growth:
@@ -87,7 +89,9 @@ class SparseBorda(Batched):
         pairs = jnp.stack(jnp.broadcast_arrays(item, opponent), axis=-1)
         return Query(pairs.reshape(-1, 2), rounds.ravel())
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(
+        self, key: Array, state: SparseBordaState, query: Query, tally: Array
+    ) -> SparseBordaState:
         n = len(state.active)
         won = tally[:, 0].reshape(n, -1)
         if not self.growth:
@@ -99,13 +103,13 @@ class SparseBorda(Batched):
         # Off its assumption, the second rule can run in a circle and leave no item.
         return state._replace(active=jnp.where(kept.any(), kept, within(0, totals, state.active)))
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: SparseBordaState) -> Bool[Array, ""]:
         return state.active.sum(dtype=jnp.int32) <= 1
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: SparseBordaState) -> Int[Array, ""]:
         return leader(state.tie_key, state.wins.sum(axis=1), state.active)
 
-    def survivors(self, state: State) -> Bool[Array, " n"]:
+    def survivors(self, state: SparseBordaState) -> Bool[Array, " n"]:
         return state.active
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
@@ -136,13 +140,13 @@ class SparseBorda(Batched):
         partial_gap, next_largest = head_to_head + leads[:k].sum(), np.abs(leads[k : 2 * k]).sum()
         return self.multiplier >= _COVERS_CHOICE and 2 * next_largest <= partial_gap + _ROUNDING
 
-    def _sweeps(self, state: State) -> Int[Array, ""]:
+    def _sweeps(self, state: SparseBordaState) -> Int[Array, ""]:
         """The next batch. One ends exactly on the gate, as the guarantee needs."""
         batch = self._batch(state.sweeps)
         before_gate = state.sweeps < self.gate
         return jnp.where(before_gate, jnp.minimum(batch, self.gate - state.sweeps), batch)
 
-    def _outplayed(self, state: State) -> Bool[Array, " n"]:
+    def _outplayed(self, state: SparseBordaState) -> Bool[Array, " n"]:
         """The items that the second rule drops. All is in wins, which are t/n of a probability."""
         wins, active, n = state.wins, state.active, len(state.active)
         item, meetings = jnp.arange(n), state.sweeps / n

@@ -5,14 +5,16 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxrum import checks
+from jaxrum._random import draws
+from jaxrum._util import checks
 from jaxrum.algorithms import fields
-from jaxrum.model import Model
-from jaxrum.protocol import Algorithm, Feedback, Problem, Query, Workload
-from jaxrum.sampling import draws
+from jaxrum.protocol.algorithm import Algorithm, Workload
+from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 
-class State(NamedTuple):
+class UniformSubsetsState(NamedTuple):
     subsets_dealt: Int[Array, ""]
     wins: Int[Array, " n"]
     plays: Int[Array, " n"]
@@ -44,26 +46,30 @@ class UniformSubsets(Algorithm):
     def workload(self, n: int) -> Workload:
         return Workload(rounds=self.budget, rows=min(self.budget, self._subset_count(n)))
 
-    def init(self, key: Array, n: int) -> State:
+    def init(self, key: Array, n: int) -> UniformSubsetsState:
         none = jnp.zeros(n, int)
-        return State(jnp.int64(0), none, none, draws.argmax(key, none))
+        return UniformSubsetsState(jnp.int64(0), none, none, draws.argmax(key, none))
 
-    def ask(self, key: Array, state: State) -> Query:
+    def ask(self, key: Array, state: UniformSubsetsState) -> Query:
         n = len(state.wins)
         subsets = draws.permutation(key, n)[: n - n % self.k].reshape(-1, self.k)
         each, extra = jnp.divmod(self.budget, self._subset_count(n))
         return Query(subsets, each + (state.subsets_dealt + jnp.arange(len(subsets)) < extra))
 
-    def tell(self, key: Array, state: State, query: Query, tally: Array) -> State:
+    def tell(
+        self, key: Array, state: UniformSubsetsState, query: Query, tally: Array
+    ) -> UniformSubsetsState:
         wins = state.wins.at[query.subsets].add(tally)
         plays = state.plays.at[query.subsets].add(query.rounds[:, None])
         shares = jnp.where(plays > 0, wins / jnp.maximum(plays, 1), 1 / self.k)
-        return State(state.subsets_dealt + len(tally), wins, plays, draws.argmax(key, shares))
+        return UniformSubsetsState(
+            state.subsets_dealt + len(tally), wins, plays, draws.argmax(key, shares)
+        )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: UniformSubsetsState) -> Bool[Array, ""]:
         return state.subsets_dealt >= jnp.minimum(self.budget, self._subset_count(len(state.wins)))
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: UniformSubsetsState) -> Int[Array, ""]:
         return state.leader
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:

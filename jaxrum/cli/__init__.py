@@ -10,8 +10,8 @@ from typing import Any
 
 import typer
 
+from jaxrum._util.errors import JaxrumError
 from jaxrum.cli import commands
-from jaxrum.errors import JaxrumError
 
 
 def build_app() -> typer.Typer:

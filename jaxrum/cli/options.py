@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxrum.errors import JaxrumError
+from jaxrum._util.errors import JaxrumError
 
 
 def _count(text: str | int) -> int | float:

@@ -23,7 +23,7 @@ def start_jax() -> None:
 
     import jax
 
-    from jaxrum import memo
+    from jaxrum._util import memo
 
     chosen = jax.config.values
     if chosen["jax_num_cpu_devices"] < 0 and "device_count" not in os.getenv("XLA_FLAGS", ""):

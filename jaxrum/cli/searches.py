@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from jaxrum._util.errors import JaxrumError
 from jaxrum.cli.options import count_option
 from jaxrum.cli.output import print_json
-from jaxrum.errors import JaxrumError
 
 Noise = Annotated[str, typer.Option(help="Such as 'gamma(shape=2)', or your own module:Class.")]
 Seed = Annotated[
@@ -30,6 +30,7 @@ def show(noise: str, found: Any, seed: int | None, plot: Path | None, json: bool
     else:
         print(found)
     if plot is not None:
-        from jaxrum import plotting, theory
+        from jaxrum import theory
+        from jaxrum._util import plotting
 
         plotting.save(theory.plot_search(noise, found), plot)

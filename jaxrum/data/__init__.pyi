@@ -1,10 +1,10 @@
-from .comparison import NoiseComparison as NoiseComparison
-from .comparison import compare_noises as compare_noises
+from .fit_result import Fit as Fit
 from .fitting import fit as fit
+from .noise_comparison import NoiseComparison as NoiseComparison
+from .noise_comparison import compare_noises as compare_noises
 from .readers import read as read
 from .records import Comparisons as Comparisons
 from .records import RatingCounts as RatingCounts
 from .replaying import replay as replay
-from .result import Fit as Fit
-from .saving import load_model as load_model
+from .saved_model import load_model as load_model
 from .synthetic import draw_rankings as draw_rankings

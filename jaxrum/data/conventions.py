@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.data.records import Comparisons
-from jaxrum.errors import JaxrumError
 
 UNLISTED = {
     "ignore": "rank only the items that they list",
@@ -65,7 +65,7 @@ class Conventions:
         """How many observations have a tie that the rule decides. One for last place needs none."""
         if data.kind == "choices" or not data.tied.any():
             return 0
-        order = data._order_of_entry
+        order = data.order_of_entry
         decided = data.tied
         if data.kind != "battles":
             group = np.cumsum(~data.tied)
@@ -111,7 +111,7 @@ def with_unlisted(data: Comparisons, unlisted: str) -> Comparisons:
             "merge identical ballots, or use unlisted='ignore'"
         )
     listed = np.zeros((orders, n), dtype=bool)
-    listed[data._order_of_entry, data.entries] = True
+    listed[data.order_of_entry, data.entries] = True
     leading = np.arange(n) < data.sizes[:, None]
     entries = np.empty((orders, n), dtype=np.int32)
     entries[leading] = data.entries

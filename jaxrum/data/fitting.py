@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum.data import chances, origin
 from jaxrum.data.conventions import Conventions, change_of_best
-from jaxrum.data.likelihood.estimate import ITEM_LIMIT, Estimate, Estimator
+from jaxrum.data.fit_result import Fit
+from jaxrum.data.likelihood.estimator import ITEM_LIMIT, Estimator, Solution
 from jaxrum.data.likelihood.events import split_into_events
 from jaxrum.data.likelihood.existence import obstacle
-from jaxrum.data.ratings import fit_ratings
+from jaxrum.data.mean_ratings import fit_ratings
 from jaxrum.data.readers import read
 from jaxrum.data.records import Comparisons, RatingCounts, listing
-from jaxrum.data.result import Fit
-from jaxrum.errors import JaxrumError, JaxrumWarning
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Gumbel, Noise, as_noise
 
@@ -87,10 +87,12 @@ def _fit_comparisons(
             "A prior gives one: try --prior 2, or prior=2 in Python"
         )
     estimate = Estimator(len(data.items), blocks, noise, prior).estimate(data.counts)
-    scale, summit = float(noise.scale), estimate.summit
+    scale, maximum = float(noise.scale), estimate.maximum
     utilities = scale * (estimate.utilities - estimate.utilities.mean())
-    known = summit.curved and data.kind != "probabilities"
-    covariance = scale**2 * summit.metric.covariance() if known else np.full(len(utilities), np.nan)
+    known = maximum.curved and data.kind != "probabilities"
+    covariance = (
+        scale**2 * maximum.metric.covariance() if known else np.full(len(utilities), np.nan)
+    )
     notes = [*data.notes, *conventions.notes(data), *_method_notes(data, estimate, noise, prior)]
     troubles = _troubles(estimate, scale)
     troubles += _other_readings(data, noise, conventions, prior, utilities, notes)
@@ -100,7 +102,7 @@ def _fit_comparisons(
         model=origin.fitted(RUM(utilities, noise, items=data.items), troubles),
         utilities=utilities,
         covariance=covariance,
-        log_likelihood=summit.point.log_likelihood,
+        log_likelihood=maximum.point.log_likelihood,
         exact=type(noise) is Gumbel and not composite,
         notes=(*notes, *[chances.NOTE] * known),
         warnings=tuple(troubles),
@@ -109,7 +111,7 @@ def _fit_comparisons(
 
 
 def _method_notes(
-    data: Comparisons, estimate: Estimate, noise: Noise, prior: float | None
+    data: Comparisons, estimate: Solution, noise: Noise, prior: float | None
 ) -> list[str]:
     notes = []
     if type(noise) is not Gumbel:
@@ -131,15 +133,15 @@ def _method_notes(
     return notes
 
 
-def _troubles(estimate: Estimate, scale: float) -> list[str]:
-    summit, troubles = estimate.summit, []
-    if not summit.converged:
-        left = scale * np.abs(summit.metric.newton_step(summit.point.gradient)).max()
+def _troubles(estimate: Solution, scale: float) -> list[str]:
+    maximum, troubles = estimate.maximum, []
+    if not maximum.converged:
+        left = scale * np.abs(maximum.metric.newton_step(maximum.point.gradient)).max()
         troubles.append(
             f"The search stopped about {left:.1g} short of a maximum, which may be a cusp of "
             "this noise's likelihood: a prior or a smoother noise may help."
         )
-    if not summit.curved:
+    if not maximum.curved:
         troubles.append(
             "The likelihood is flat or not concave at the estimate, so there are no standard "
             "errors: a prior or a smoother noise may help."

@@ -22,7 +22,7 @@ class HeadToHead:
     def of(cls, data: Comparisons, unlisted: str) -> "HeadToHead":
         n = len(data.items)
         wins, ties, places = np.zeros(n * n), np.zeros(n * n), data.places
-        entry, order = np.arange(len(places)), data._order_of_entry
+        entry, order = np.arange(len(places)), data.order_of_entry
         ends, weights = data.starts[1:][order], data.counts[order]
         for distance in range(1, int(data.sizes.max())):
             entry = entry[entry + distance < ends[entry]]
@@ -36,8 +36,8 @@ class HeadToHead:
         listed = np.bincount(data.entries, weights, n)
         without = listed[:, None] - found.meetings
         neither = data.counts.sum() - listed - without
-        apart = ~np.eye(n, dtype=bool)
-        return cls(found.wins + without * apart, found.ties + neither * apart)
+        off_diagonal = ~np.eye(n, dtype=bool)
+        return cls(found.wins + without * off_diagonal, found.ties + neither * off_diagonal)
 
     @property
     def meetings(self) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jaxrum.model import Model
+from jaxrum.protocol.model import Model
 
 
 def fitted(model: Model, notes: Iterable[str]) -> Model:
@@ -13,4 +13,4 @@ def fitted(model: Model, notes: Iterable[str]) -> Model:
         f"The model is fitted to data, and its best item is {best!r}. Its estimates are taken as "
         "the truth here, so their own uncertainty is not counted."
     )
-    return model._with_origin((caution, *notes))
+    return model.with_origin((caution, *notes))

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxrum import checks
-from jaxrum.errors import JaxrumError
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
@@ -78,7 +78,7 @@ class Comparisons:
         return np.diff(self.starts)
 
     @property
-    def _order_of_entry(self) -> Ints:
+    def order_of_entry(self) -> Ints:
         """For each entry, the order that it belongs to."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 

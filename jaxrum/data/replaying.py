@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxrum import checks, instances
+from jaxrum import instances
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum.data import conventions, majority
 from jaxrum.data.majority import HeadToHead
-from jaxrum.data.ratings import recorded_ratings
+from jaxrum.data.mean_ratings import recorded_ratings
 from jaxrum.data.readers import read
 from jaxrum.data.records import Comparisons, Floats, RatingCounts, listing
-from jaxrum.errors import JaxrumError, JaxrumWarning
-from jaxrum.model import Model, good_items
 from jaxrum.models import duels_matrix
 from jaxrum.models.duels import Duels
 from jaxrum.models.replay import UNLISTED, Ballots, Replay
+from jaxrum.protocol.model import Model, good_items
 
 BALLOT_LIMIT, CELL_LIMIT = 250_000, 10**8
 TIES = {
@@ -55,7 +56,7 @@ def replay(
             raise JaxrumError("ratings answer only ratings: leave out questions, unlisted and ties")
         model = recorded_ratings(data)
         meaning = f"Best means the highest mean rating: {_best(model.merits, data)}."
-        return model._with_origin((_source_note(data), meaning, *data.notes), model_kind="replay")
+        return model.with_origin((_source_note(data), meaning, *data.notes), model_kind="replay")
     paired = data.kind in ("battles", "probabilities")
     questions = checks.one_of(
         f"questions for {data.kind}", questions or ("duels" if paired else "choices"), _MERITS
@@ -104,7 +105,7 @@ def _replay_comparisons(data: Comparisons, questions: str, unlisted: str, ties: 
     for trouble in troubles:
         warnings.warn(trouble, JaxrumWarning, stacklevel=3)
     reading = {"questions": questions, "unlisted": unlisted, "ties": ties}
-    return model._with_origin(notes + troubles, model_kind="replay", **reading)
+    return model.with_origin(notes + troubles, model_kind="replay", **reading)
 
 
 def _ballots(data: Comparisons, unlisted: str, ties: str) -> Ballots:
@@ -119,7 +120,7 @@ def _ballots(data: Comparisons, unlisted: str, ties: str) -> Ballots:
     table = np.full((orders, n), UNLISTED, dtype=np.int16)
     if unlisted == "last":
         table[:] = listed[data.starts[1:] - 1, None] + 1
-    table[data._order_of_entry, data.entries] = listed
+    table[data.order_of_entry, data.entries] = listed
     table, counts = table[data.counts > 0], data.counts[data.counts > 0]
     as_bytes = table.view(np.dtype((np.void, table.itemsize * n))).ravel()
     _, first, merged = np.unique(as_bytes, return_index=True, return_inverse=True)

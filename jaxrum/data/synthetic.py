@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxrum import checks, precision
-from jaxrum.compiling import jit
+from jaxrum._random.keys import numpy_generator
+from jaxrum._util import checks, precision
+from jaxrum._util.compiling import jit
+from jaxrum._util.errors import JaxrumError
 from jaxrum.data.records import Comparisons
-from jaxrum.errors import JaxrumError
-from jaxrum.keys import numpy_generator
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Noise
 

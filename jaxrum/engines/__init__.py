@@ -1,13 +1,14 @@
 """Engines answer queries, and `choose` picks one."""
 
-from jaxrum import checks
-from jaxrum.engines.base import Engine
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.engines.clt import CLT
 from jaxrum.engines.counts import Counts
+from jaxrum.engines.engine import Engine
 from jaxrum.engines.scan import Scan
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.protocol import Feedback, Workload
+from jaxrum.protocol.algorithm import Workload
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model
 
 ENGINES = ("auto", "scan", "counts", "clt")
 # `auto` gives up exactness when drawing every round would cost more than this for one run,
@@ -22,7 +23,7 @@ def choose(name: str, model: Model, feedback: Feedback, workload: Workload) -> E
     """
     name = checks.one_of("engine", name, ENGINES)
     if name == "counts" or (name == "auto" and not workload.single_rounds):
-        sampler = model._tally_sampler(feedback)
+        sampler = model.tally_sampler(feedback)
         if sampler is not None:
             return Counts(feedback, sampler)
         if name == "counts":
@@ -30,11 +31,11 @@ def choose(name: str, model: Model, feedback: Feedback, workload: Workload) -> E
             raise JaxrumError(
                 f"the counts engine cannot give {feedback} exactly for this model: use {way_out}"
             )
-    scan = Scan(feedback, model._round_sampler(feedback), workload.single_rounds)
+    scan = Scan(feedback, model.round_sampler(feedback), workload.single_rounds)
     work = workload.rounds or 0, workload.rows or 0
     if name == "scan" or (name == "auto" and scan.seconds(*work) <= PRACTICAL_SECONDS_A_RUN):
         return scan
-    mean = model._tally_mean(feedback)
+    mean = model.tally_mean(feedback)
     if mean is None:
         if name == "clt":
             raise JaxrumError(

@@ -5,10 +5,10 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
-from jaxrum.engines.base import Engine, take_rows
+from jaxrum.engines.engine import Engine, take_rows
 from jaxrum.engines.scan import Scan
-from jaxrum.model import TallyMean
-from jaxrum.protocol import Query
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import TallyMean
 
 PILOT_ROUNDS = 1024
 

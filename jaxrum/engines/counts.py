@@ -5,9 +5,9 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
-from jaxrum.engines.base import Engine, take_rows
-from jaxrum.model import TallySampler
-from jaxrum.protocol import Query
+from jaxrum.engines.engine import Engine, take_rows
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import TallySampler
 
 _LANES = 256
 _TILE_ENTRIES = 2**16

@@ -11,11 +11,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, UInt32
 
-from jaxrum.engines.base import Engine, take_rows
-from jaxrum.model import RoundSampler
-from jaxrum.protocol import Query
-from jaxrum.sampling.bits import Stream, derive
-from jaxrum.sampling.fusion import apart
+from jaxrum._random.bits import Stream, derive
+from jaxrum._util.fusion import unfused
+from jaxrum.engines.engine import Engine, take_rows
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import RoundSampler
 
 # A row's rounds are cut into blocks, each with a key, and `lax.scan` walks a block a slab at a
 # time. A block's counts fit in a byte, so 32 or 64 lanes are added at once.
@@ -36,7 +36,7 @@ class Scan(Engine):
     def answer(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
         if self.single_rounds:
             rounds = jnp.zeros((1, len(keys)), jnp.int32)
-            tally = self._count(self._seat(query)(Stream(keys, rounds)), rounds < query.rounds)
+            tally = self._count(self._rounds_of(query)(Stream(keys, rounds)), rounds < query.rounds)
             return self._by_row(tally, query).astype(self.feedback.tally_dtype)
 
         blocks = -(-query.rounds // _BLOCK)
@@ -66,11 +66,13 @@ class Scan(Engine):
         fitting = 1 << (_SLAB_DRAWS // (_SLAB * self.feedback.k)).bit_length()
         return min(max(32, fitting // (2 if self.feedback.m > 1 else 1)), 1024)
 
-    def _seat(self, query: Query) -> Callable[[Stream], Array]:
-        return self.sampler.seat(query.subsets.T, None if query.mask is None else query.mask.T)
+    def _rounds_of(self, query: Query) -> Callable[[Stream], Array]:
+        return self.sampler.for_subsets(
+            query.subsets.T, None if query.mask is None else query.mask.T
+        )
 
     def _play_block(self, keys: Array, query: Query) -> Array:
-        play = self._seat(query)
+        play = self._rounds_of(query)
         longest = query.rounds.max()
 
         def add_slab(tally: Array, start: Array) -> Array:
@@ -92,10 +94,10 @@ class Scan(Engine):
         if self.feedback.kind == "winner":
             wins = jnp.where(played, outcomes, -1).astype(narrow)
             positions = np.arange(k, dtype=narrow)[:, None]
-            return apart(lambda: _total([win == positions for win in wins], jnp.uint8))
+            return unfused(lambda: _total([win == positions for win in wins], jnp.uint8))
         if self.feedback.kind == "ranking":
             places = jnp.where(played, jnp.minimum(outcomes, m), m).astype(narrow).swapaxes(0, 1)
-            return apart(lambda: _total([place[:, None] < place for place in places], jnp.uint8))
+            return unfused(lambda: _total([place[:, None] < place for place in places], jnp.uint8))
         return _total(list(jnp.where(played, outcomes, 0)), jnp.float64)[None]
 
     def _by_row(self, tally: Array, query: Query) -> Array:

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum.driver import IDLE_STEP_LIMIT, Slot, Status, step_key
-from jaxrum.precision import float64, widen
-from jaxrum.protocol import ROUND_LIMIT, Algorithm, Query
-from jaxrum.sampling.bits import derive
+from jaxrum._random.bits import derive
+from jaxrum._util.precision import float64, widen
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import ROUND_LIMIT, Query
+from jaxrum.simulation.driver import IDLE_STEP_LIMIT, Slot, Status, step_key
 
 
 class Progress(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum import checks
-from jaxrum.errors import JaxrumError
-from jaxrum.protocol import Feedback, Query
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum.protocol.feedback import Feedback, Query
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Batch:
         return (self.question(number) for number in numbers if not answered.has(number))
 
     def question(self, number: int) -> Question:
-        _, seated = self._seated(number)
-        items = list(seated.values())
+        _, placed = self._placed(number)
+        items = list(placed.values())
         # SeedSequence, unlike NumPy's generators, gives the same words in every version.
         entropy = [*self._key.tolist(), number]
         opponent, *tickets = np.random.SeedSequence(entropy).generate_state(
@@ -78,30 +78,32 @@ class Batch:
     def scored(self, number: int, answer: Any) -> tuple[int, NDArray[Any]]:
         """The row that an answer belongs to, and what it adds to that row's tally."""
         question, feedback = self.question(number), self._feedback
-        row, seated = self._seated(number)
+        row, placed = self._placed(number)
         gain: NDArray[Any] = np.zeros(feedback.tally_shape, feedback.tally_dtype)
         if feedback.kind == "rating":
             return row, gain + checks.real("a rating", answer)
-        seats = {self._names[item]: seat for seat, item in seated.items()}
+        places = {self._names[item]: place for place, item in placed.items()}
         for name in _top(question, answer):
-            if name not in seats:  # a Borda opponent won
+            if name not in places:  # a Borda opponent won
                 continue
-            seat = seats.pop(name)
-            gain[(seat, list(seats.values())) if feedback.kind == "ranking" else seat] = 1
+            place = places.pop(name)
+            gain[(place, list(places.values())) if feedback.kind == "ranking" else place] = 1
         return row, gain
 
-    def _seated(self, number: int) -> tuple[int, dict[int, int]]:
+    def _placed(self, number: int) -> tuple[int, dict[int, int]]:
         """The question's row, and the item in each of its filled places."""
         row = int(np.searchsorted(self._ends, number, side="right"))
         subset, mask = np.asarray(self._query.subsets[row]).tolist(), self._query.mask
-        seated = {seat: item for seat, item in enumerate(subset) if mask is None or mask[row, seat]}
-        items = set(seated.values())
-        if len(items) < len(seated) or not all(0 <= item < len(self._names) for item in items):
+        placed = {
+            place: item for place, item in enumerate(subset) if mask is None or mask[row, place]
+        }
+        items = set(placed.values())
+        if len(items) < len(placed) or not all(0 <= item < len(self._names) for item in items):
             raise JaxrumError(
                 f"the algorithm asked for the items {subset}, which are not distinct items of the "
                 f"{len(self._names)}: run jaxrum.check_algorithm on it"
             )
-        return row, seated
+        return row, placed
 
 
 def _top(question: Question, answer: Any) -> list[str]:

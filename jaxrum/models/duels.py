@@ -9,16 +9,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, UInt32
 from numpy.typing import NDArray
 
-from jaxrum import checks
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model, RoundSampler, TallySampler, good_items
+from jaxrum._random.bits import Stream
+from jaxrum._random.multinomial import multinomial
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.models import duels_matrix
 from jaxrum.models.ratings import Scale
 from jaxrum.models.ratings_draws import ScaleRounds, ScaleTallies
 from jaxrum.models.rum import RUM
-from jaxrum.protocol import Feedback, Query
-from jaxrum.sampling.bits import Stream
-from jaxrum.sampling.multinomial import multinomial
+from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.model import Model, RoundSampler, TallySampler, good_items
 
 
 class Duels(Model):
@@ -55,7 +55,7 @@ class Duels(Model):
         if not isinstance(model, RUM):
             raise JaxrumError(f"from_rum needs a jaxrum.RUM, got {type(model).__name__}")
         duels = cls(duels_matrix.induced(model.merits, model.noise), items=model.items)
-        return duels._with_origin(model.notes())
+        return duels.with_origin(model.notes())
 
     @property
     def borda_winner(self) -> int | None:
@@ -89,7 +89,7 @@ class Duels(Model):
             )
         return tuple(notes)
 
-    def _check_feedback(self, feedback: Feedback) -> None:
+    def check_feedback(self, feedback: Feedback) -> None:
         if feedback.kind == "borda" or feedback == Feedback.top(2):
             return
         way_out = "wrap it in Borda(...)" if feedback.kind == "rating" else "choose k = 2 and m = 1"
@@ -97,13 +97,13 @@ class Duels(Model):
             f"the algorithm asks for {feedback}, but this model answers duels: {way_out}"
         )
 
-    def _round_sampler(self, feedback: Feedback) -> RoundSampler:
+    def round_sampler(self, feedback: Feedback) -> RoundSampler:
         # A duel with a uniform opponent is exactly a coin with the Borda score.
         if feedback.kind == "borda":
             return ScaleRounds.of(*Scale.coins(self.borda_scores))
         return DuelRounds(jnp.asarray(self.matrix))
 
-    def _tally_sampler(self, feedback: Feedback) -> TallySampler:
+    def tally_sampler(self, feedback: Feedback) -> TallySampler:
         if feedback.kind == "borda":
             return ScaleTallies(*map(jnp.asarray, Scale.coins(self.borda_scores)))
         return DuelTallies(jnp.asarray(self.matrix))
@@ -118,7 +118,7 @@ def _first_wins(matrix: Array, pairs: Array, mask: Array | None) -> Array:
 class DuelRounds(RoundSampler):
     matrix: Float[Array, "n n"]
 
-    def seat(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
+    def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         chance = _first_wins(self.matrix, subsets, mask)
         return lambda stream: (stream.uniforms()[0] >= chance).astype(jnp.int32)
 

@@ -9,10 +9,11 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy import special
 
-from jaxrum import instances, quadrature
-from jaxrum.errors import JaxrumError
+from jaxrum import instances
+from jaxrum._numerics import quadrature
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import float64, widen
 from jaxrum.noise import Gumbel, Noise, Normal
-from jaxrum.precision import float64, widen
 
 # What float32, or a table with six decimals or more, can leave in p_ij + p_ji − 1.
 FINE_ROUNDING = 1.01e-6

@@ -10,14 +10,14 @@ import numpy as np
 from jaxtyping import ArrayLike
 from numpy.typing import NDArray
 
-from jaxrum import checks
-from jaxrum.errors import JaxrumError
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.instances import resolve_utilities
-from jaxrum.model import Model, RoundSampler, TallySampler
 from jaxrum.models.ratings_draws import GaussianTallies, NoisyRounds, ScaleRounds, ScaleTallies
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Noise, Normal
-from jaxrum.protocol import Feedback
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model, RoundSampler, TallySampler
 
 DISTRIBUTIONS = ("gaussian", "bernoulli")
 
@@ -94,7 +94,7 @@ class Ratings(Model):
         if not isinstance(model, RUM):
             raise JaxrumError(f"from_rum needs a jaxrum.RUM, got {type(model).__name__}")
         return (
-            cls(model.merits, items=model.items)._with_law(model.noise)._with_origin(model.notes())
+            cls(model.merits, items=model.items)._with_law(model.noise).with_origin(model.notes())
         )
 
     @property
@@ -102,7 +102,7 @@ class Ratings(Model):
         return self.means
 
     @property
-    def _rating_sigma(self) -> float | None:
+    def rating_sigma(self) -> float | None:
         """The normal's own scale, or by Hoeffding's lemma half the range of a bounded rating."""
         if isinstance(self._law, Scale):
             return float(np.ptp(self._law.levels)) / 2
@@ -114,19 +114,19 @@ class Ratings(Model):
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "ratings", "n": self.n, "distribution": self._distribution}
 
-    def _check_feedback(self, feedback: Feedback) -> None:
+    def check_feedback(self, feedback: Feedback) -> None:
         if feedback.kind != "rating":
             raise JaxrumError(
                 f"the algorithm asks for {feedback}, but this model answers ratings: use a rating "
                 "algorithm such as LilUCB, or a RUM or Duels model"
             )
 
-    def _round_sampler(self, feedback: Feedback) -> RoundSampler:
+    def round_sampler(self, feedback: Feedback) -> RoundSampler:
         if isinstance(self._law, Scale):
             return ScaleRounds.of(*self._law)
         return NoisyRounds.of(self.means, self._law)
 
-    def _tally_sampler(self, feedback: Feedback) -> TallySampler | None:
+    def tally_sampler(self, feedback: Feedback) -> TallySampler | None:
         if isinstance(self._law, Scale):
             return ScaleTallies(*map(jnp.asarray, self._law))
         if type(self._law) is Normal:

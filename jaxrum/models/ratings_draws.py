@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float, UInt32
 from numpy.typing import NDArray
 
-from jaxrum.model import RoundSampler, TallySampler
+from jaxrum._random.bits import Stream, uniform32
+from jaxrum._random.multinomial import multinomial
+from jaxrum._util.precision import widen
 from jaxrum.models.rum_scores import Scores, float32_sums
 from jaxrum.noise import Noise
-from jaxrum.precision import widen
-from jaxrum.protocol import Query
-from jaxrum.sampling.bits import Stream, uniform32
-from jaxrum.sampling.multinomial import multinomial
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import RoundSampler, TallySampler
 
 # Past this many steps between levels, a sum written out term by term is slow to compile.
 _UNROLLED_STEPS = 16
@@ -32,7 +32,7 @@ class ScaleRounds(RoundSampler):
         reach = np.cumsum(probabilities[:, :0:-1], axis=1)[:, ::-1].T
         return cls(jnp.asarray(levels), jnp.asarray(reach))
 
-    def seat(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
+    def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         reach = jnp.take(self.reach, subsets[0], axis=1, mode="clip")
 
         def play(stream: Stream) -> Array:
@@ -70,7 +70,7 @@ class NoisyRounds(RoundSampler):
         quantile = float32_sums(widen(noise.standard()))
         return cls(jnp.asarray(centres + noise.loc), jnp.asarray(noise.scale, float), quantile)
 
-    def seat(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
+    def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         centres = self.centres_of(subsets[0])
         return lambda stream: centres + self.noise(stream)
 

@@ -14,12 +14,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import NDArray
 
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model, RoundSampler, TallyMean, TallySampler
-from jaxrum.models import choices
+from jaxrum._random.bits import Stream
+from jaxrum._util.errors import JaxrumError
+from jaxrum.models import places
 from jaxrum.models.rum_tallies import WinnerTallies
-from jaxrum.protocol import Feedback
-from jaxrum.sampling.bits import Stream
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model, RoundSampler, TallyMean, TallySampler
 
 UNLISTED = -1
 # The most entries of the ballots that a pass over every subset may read.
@@ -82,7 +82,7 @@ class BallotRounds(RoundSampler):
     cumulative: Float[Array, " ballots"]
     m: int = eqx.field(static=True)
 
-    def seat(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
+    def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         ballots = self.ballots
         cumulative = self.cumulative[None]
         if ballots.partial or ballots.drop_ties:
@@ -99,7 +99,7 @@ class BallotRounds(RoundSampler):
             tie_break = stream.uniforms(1 + jnp.arange(len(subsets))[:, None, None])[0]
             scores = tie_break - ballots.places[subsets[:, None], ballot]
             scores = scores if mask is None else jnp.where(mask[:, None], scores, -jnp.inf)
-            return choices.winners(scores) if self.m == 1 else choices.places(scores)
+            return places.winners(scores) if self.m == 1 else places.places(scores)
 
         return play
 
@@ -139,10 +139,10 @@ class BallotMean(TallyMean):
 
     def __call__(self, subset: Array, mask: Array | None) -> Array:
         places, above, level = self.ballots.standing(subset, mask)
-        seats = jnp.clip(self.m - above, 0, level)
-        ranked = self.ballots.chances(subset, mask, self.m) * seats / level
-        # In the s-th seat of a tie of t, from 0, an item is above t − 1 − s of the t − 1 others.
-        ahead_in_tie = ranked * (1 - (seats - 1) / (2 * jnp.maximum(level - 1, 1)))
+        room = jnp.clip(self.m - above, 0, level)
+        ranked = self.ballots.chances(subset, mask, self.m) * room / level
+        # In the s-th place of a tie of t, from 0, an item is above t − 1 − s of the t − 1 others.
+        ahead_in_tie = ranked * (1 - (room - 1) / (2 * jnp.maximum(level - 1, 1)))
 
         def against(rival: Array) -> Array:
             tied = jnp.where(places == rival, ahead_in_tie, 0.0)
@@ -176,13 +176,13 @@ class Replay(Model):
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "replay", "n": self.n}
 
-    def _check_feedback(self, feedback: Feedback) -> None:
+    def check_feedback(self, feedback: Feedback) -> None:
         if feedback.kind not in ("winner", "ranking"):
             raise JaxrumError(
                 f"the algorithm asks for {feedback}, but these records answer choices among "
                 "subsets: replay them with questions='duels', for borda or sparse-borda"
             )
-        choices.check_subset_size(feedback, self.n)
+        places.check_subset_size(feedback, self.n)
         if feedback.k > 2 and not self._lists_every_subset(feedback.k):
             raise JaxrumError(
                 f"not every set of {feedback.k} items is known to be listed together in some "
@@ -196,16 +196,16 @@ class Replay(Model):
                 f"choose m ≤ {deepest}"
             )
 
-    def _round_sampler(self, feedback: Feedback) -> RoundSampler:
+    def round_sampler(self, feedback: Feedback) -> RoundSampler:
         return BallotRounds(self.ballots, jnp.cumsum(self.ballots.weights), feedback.m)
 
-    def _tally_sampler(self, feedback: Feedback) -> TallySampler | None:
+    def tally_sampler(self, feedback: Feedback) -> TallySampler | None:
         if feedback.kind != "winner":
             return None
         few = 2**self.n * self.n * self.ballots.places.size <= _ENUMERATION_LIMIT
         return _tabulate(self.ballots) if few else CountedWins(self.ballots)
 
-    def _tally_mean(self, feedback: Feedback) -> TallyMean | None:
+    def tally_mean(self, feedback: Feedback) -> TallyMean | None:
         return BallotMean(self.ballots, feedback.m) if feedback.kind == "ranking" else None
 
     def _lists_every_subset(self, k: int) -> bool:

@@ -13,17 +13,18 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpy.typing import NDArray
 
-from jaxrum import checks, quadrature
-from jaxrum.compiling import briefly
-from jaxrum.errors import JaxrumError, JaxrumWarning
+from jaxrum._numerics import quadrature
+from jaxrum._random.keys import as_key
+from jaxrum._util import checks
+from jaxrum._util.compiling import briefly
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
+from jaxrum._util.precision import follows_caller, is_traced, widen
 from jaxrum.instances import resolve_utilities
-from jaxrum.keys import as_key
-from jaxrum.model import Model, RoundSampler, TallyMean, TallySampler
-from jaxrum.models import choices, rum_tallies
+from jaxrum.models import places, rum_tallies
 from jaxrum.models.rum_rounds import RUMRounds
 from jaxrum.noise import Gumbel, Noise, as_noise
-from jaxrum.precision import follows_caller, is_traced, widen
-from jaxrum.protocol import Feedback
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model, RoundSampler, TallyMean, TallySampler
 
 RANKINGS = ("joint", "successive")
 # Past this many terms, the thorough rule's grid would not fit in a few gigabytes.
@@ -112,7 +113,7 @@ class RUM(Model):
             noise = self.noise.standard().sample(jax.random.fold_in(as_key(key), place), shape)
             return ((utilities - utilities.max()) / self.noise.scale)[:, None] + noise
 
-        lower = choices.successive_places(scores, shape, m) if self._successive else -scores(0)
+        lower = places.successive_places(scores, shape, m) if self._successive else -scores(0)
         return items[lax.top_k(-lower.T, m)[1]]
 
     @property
@@ -124,30 +125,30 @@ class RUM(Model):
         return len(self.utilities)
 
     @property
-    def _choice_noise(self) -> Noise:
+    def choice_noise(self) -> Noise:
         return self.noise
 
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "rum", "n": self.n, "noise": self.noise.spec, "ranking": self.ranking}
 
-    def _check_feedback(self, feedback: Feedback) -> None:
+    def check_feedback(self, feedback: Feedback) -> None:
         if feedback.kind not in ("winner", "ranking"):
             other = "Ratings" if feedback.kind == "rating" else "Duels"
             raise JaxrumError(
                 f"the algorithm asks for {feedback}, but a RUM answers choices among subsets: "
                 f"use {other}.from_rum(model)"
             )
-        choices.check_subset_size(feedback, self.n)
+        places.check_subset_size(feedback, self.n)
 
-    def _round_sampler(self, feedback: Feedback) -> RoundSampler:
+    def round_sampler(self, feedback: Feedback) -> RoundSampler:
         return RUMRounds.of(self.merits, widen(self.noise), feedback, self._successive)
 
-    def _tally_sampler(self, feedback: Feedback) -> TallySampler | None:
+    def tally_sampler(self, feedback: Feedback) -> TallySampler | None:
         if feedback.kind != "winner":
             return None
         return rum_tallies.winner_tallies(self.merits, widen(self.noise), feedback.k)
 
-    def _tally_mean(self, feedback: Feedback) -> TallyMean | None:
+    def tally_mean(self, feedback: Feedback) -> TallyMean | None:
         if feedback.kind != "ranking":
             return None
         return rum_tallies.pairwise_mean(

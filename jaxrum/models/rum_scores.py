@@ -15,11 +15,11 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 from scipy import special
 
-from jaxrum.compiling import briefly
+from jaxrum._random import polynomials
+from jaxrum._random.bits import Words, uniform32
+from jaxrum._util.compiling import briefly
 from jaxrum.noise import Exponential, Gumbel, Noise, Normal, Uniform
-from jaxrum.protocol import Feedback
-from jaxrum.sampling import quick
-from jaxrum.sampling.bits import Words, uniform32
+from jaxrum.protocol.feedback import Feedback
 
 # Float32 is used while it settles fewer rounds than this by a tie, and while no item is closer
 # to the best than this many noise scales (it then gets the gap right to about 1%).
@@ -38,19 +38,19 @@ class Scores(eqx.Module):
 
     noise: Noise
 
-    def handicap(self, shifts: Array) -> Array:
+    def offset(self, shifts: Array) -> Array:
         """What `score` needs of utilities that are at most 0. It is computed once for a subset."""
         return shifts
 
-    def score(self, handicap: Array, v: Array) -> Array:
+    def score(self, offset: Array, v: Array) -> Array:
         noise = jax.tree.map(
             lambda x: jnp.asarray(x, v.dtype) if jnp.result_type(x).kind == "f" else x, self.noise
         )
-        return handicap + noise.standard_isf(v)
+        return offset + noise.standard_isf(v)
 
-    def heat(self, handicaps: Sequence[Array], words: Words) -> list[Array]:
+    def four_scores(self, offsets: Sequence[Array], words: Words) -> list[Array]:
         """Four independent scores, from four random words."""
-        return [self.score(h, uniform32(word)) for h, word in zip(handicaps, words, strict=True)]
+        return [self.score(h, uniform32(word)) for h, word in zip(offsets, words, strict=True)]
 
     def resolution(self, x: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
         """The step in θ + ζ between float32 scores, where ζ = x and θ is within `spread` of 0."""
@@ -58,20 +58,20 @@ class Scores(eqx.Module):
 
 
 class NormalScores(Scores):
-    def score(self, handicap: Array, v: Array) -> Array:
-        return handicap + quick.normal_isf(v)
+    def score(self, offset: Array, v: Array) -> Array:
+        return offset + polynomials.normal_isf(v)
 
-    def heat(self, handicaps: Sequence[Array], words: Words) -> list[Array]:
+    def four_scores(self, offsets: Sequence[Array], words: Words) -> list[Array]:
         """In pairs, which share a logarithm and a root."""
-        noises = (*quick.normal_pair(*words[:2]), *quick.normal_pair(*words[2:]))
-        return [handicap + noise for handicap, noise in zip(handicaps, noises, strict=True)]
+        noises = (*polynomials.normal_pair(*words[:2]), *polynomials.normal_pair(*words[2:]))
+        return [offset + noise for offset, noise in zip(offsets, noises, strict=True)]
 
 
 class UniformScores(Scores):
     """One less than θ + ζ, which puts the winners near 0, where floats are dense."""
 
-    def score(self, handicap: Array, v: Array) -> Array:
-        return handicap - v
+    def score(self, offset: Array, v: Array) -> Array:
+        return offset - v
 
     def resolution(self, x: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
         return super().resolution(1 - x, spread)
@@ -80,11 +80,11 @@ class UniformScores(Scores):
 class ExponentialScores(Scores):
     """−e^−(θ + ζ), which needs no logarithm."""
 
-    def handicap(self, shifts: Array) -> Array:
+    def offset(self, shifts: Array) -> Array:
         return -jnp.exp(-shifts)
 
-    def score(self, handicap: Array, v: Array) -> Array:
-        return handicap * v
+    def score(self, offset: Array, v: Array) -> Array:
+        return offset * v
 
     def resolution(self, x: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
         return np.full_like(x, 2.0**-23 if spread < _WIDEST_SPREAD else np.inf)
@@ -93,8 +93,8 @@ class ExponentialScores(Scores):
 class GumbelScores(ExponentialScores):
     """−e^−(θ + ζ), which needs one logarithm instead of two."""
 
-    def score(self, handicap: Array, v: Array) -> Array:
-        return handicap * -quick.log1m(v)
+    def score(self, offset: Array, v: Array) -> Array:
+        return offset * -polynomials.log1m(v)
 
 
 class TabulatedScores(Scores):
@@ -110,15 +110,15 @@ class TabulatedScores(Scores):
         square = (before + end) / 2 - start
         return cls(noise, np.array([start, end - start - square - cubic, square, cubic]))
 
-    def score(self, handicap: Array, v: Array) -> Array:
+    def score(self, offset: Array, v: Array) -> Array:
         first, spacing = _TABLE_LOG_ODDS[1], _TABLE_LOG_ODDS[1] - _TABLE_LOG_ODDS[0]
-        steps = quick.log((1 - v) / v) * float(1 / spacing)
+        steps = polynomials.log((1 - v) / v) * float(1 / spacing)
         piece = jnp.floor(steps)
         index = piece.astype(jnp.int32) - round(first / spacing)
         rows = jnp.asarray(self.coefficients, jnp.float32)
         a, b, c, d = (jnp.take(row, index, mode="clip") for row in rows)
         s = steps - piece
-        return handicap + (a + s * (b + s * (c + s * d)))
+        return offset + (a + s * (b + s * (c + s * d)))
 
 
 _SHORTCUTS: dict[type, Callable[[Noise], Scores]] = {

@@ -12,14 +12,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from numpy.typing import NDArray
 
-from jaxrum import quadrature, top_m
-from jaxrum.compiling import briefly
-from jaxrum.errors import JaxrumError
-from jaxrum.model import TallyMean, TallySampler
+from jaxrum._numerics import quadrature, top_m
+from jaxrum._random.multinomial import multinomial
+from jaxrum._util.compiling import briefly
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import widen
 from jaxrum.noise import Gumbel, Noise, Uniform
-from jaxrum.precision import widen
-from jaxrum.protocol import Query
-from jaxrum.sampling.multinomial import multinomial
+from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.model import TallyMean, TallySampler
 
 # How far from 1 the win probabilities of a probe subset may sum, under each rule.
 QUICK_TOLERANCE, THOROUGH_TOLERANCE = 1e-10, 1e-8

@@ -2,9 +2,9 @@
 
 import jax
 
-from jaxrum import specs
-from jaxrum.errors import JaxrumError
-from jaxrum.noise.base import Noise
+from jaxrum._util import specs
+from jaxrum._util.errors import JaxrumError
+from jaxrum.noise.distribution import Noise
 from jaxrum.noise.extreme import GEV, Exponential, Frechet, Gumbel, Weibull
 from jaxrum.noise.gamma import Gamma
 from jaxrum.noise.symmetric import Laplace, Logistic, Normal, Uniform

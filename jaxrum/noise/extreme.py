@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxrum.noise.base import Noise, parameter
+from jaxrum.noise.distribution import Noise, parameter
 
 
 def _exp_finite(log_t: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.scipy import special
 from jaxtyping import Array
 
-from jaxrum.noise.base import Noise, parameter
+from jaxrum.noise.distribution import Noise, parameter
 from jaxrum.noise.inversion import with_implicit_gradient
 
 # Below this, a tail comes from its expansion, which is accurate there and cannot underflow.

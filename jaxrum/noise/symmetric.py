@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy import special
 from jaxtyping import Array
 
-from jaxrum.noise.base import Noise
+from jaxrum.noise.distribution import Noise
 
 
 class _AboutZero(Noise):

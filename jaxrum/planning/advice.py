@@ -6,16 +6,17 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import jaxrum
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.display import Displayed, progress_bar
+from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms.seq_pb import SeqPB
-from jaxrum.display import Displayed, progress_bar
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
 from jaxrum.planning.budget import MAX_BUDGET, LeastBudget, checked_target, least_budget
-from jaxrum.problems import problem_for
-from jaxrum.protocol import Feedback, Problem
-from jaxrum.result import Result
-from jaxrum.simulation import simulate
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
+from jaxrum.simulation.experiment import simulate
+from jaxrum.simulation.noise_constants import problem_for
+from jaxrum.simulation.result import Result
 
 _SCHEDULES = ("equal", "printed")
 _USUAL_K = (2, 4, 8)
@@ -150,7 +151,7 @@ def plan(
         raise JaxrumError(f"expected a jaxrum model, got {model!r}")
     epsilon, success = checks.positive("epsilon", epsilon), checked_target(success)
     delta = float(1 - Decimal(repr(success)))  # 0.05, not 0.050000000000000044
-    problem = problem_for(model.n, model._choice_noise)
+    problem = problem_for(model.n, model.choice_noise)
     candidates = [
         SeqPB(size, epsilon, delta, m=depth, budget=MAX_BUDGET, schedule=name)
         for size, depth in _answerable(model, k, m, engine)
@@ -190,7 +191,7 @@ def _answerable(model: Model, k: int | None, m: int | None, engine: str) -> list
     pairs, refusals = [], []
     for size, depth in _shapes(model.n, k, m, engine):
         try:
-            model._check_feedback(Feedback.top(size, depth))
+            model.check_feedback(Feedback.top(size, depth))
             pairs.append((size, depth))
         except JaxrumError as error:
             refusals.append(error)

@@ -6,13 +6,13 @@ import functools
 import math
 from typing import Any
 
-from jaxrum import checks
-from jaxrum.display import Displayed
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.planning.search import Search, Trial
-from jaxrum.protocol import Algorithm
-from jaxrum.simulation import RUN_LIMIT, Experiment
+from jaxrum._util import checks
+from jaxrum._util.display import Displayed
+from jaxrum._util.errors import JaxrumError
+from jaxrum.planning.crossing import CrossingSearch, Trial
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.model import Model
+from jaxrum.simulation.experiment import RUN_LIMIT, Experiment
 
 MAX_BUDGET = 10**12
 # Left to itself, a trial takes about this long, within these numbers of runs.
@@ -109,7 +109,7 @@ def least_budget(
     success = checked_target(success)
     max_budget = checks.whole("max_budget", max_budget, most=MAX_BUDGET)
     trials = _Trials(key, algorithm, model, success, runs, engine, tolerance, max_budget)
-    search = Search(trials.successes, trials.runs_at, trials.trim, trials.smallest, success)
+    search = CrossingSearch(trials.successes, trials.runs_at, trials.trim, trials.smallest, success)
     crossing = search.run()
     check = crossing.check if crossing else max(search.trials, key=lambda t: t.interval()[0])
     largest = crossing.high if crossing else max(search.trials).budget

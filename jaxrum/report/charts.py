@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from jaxrum import plotting
-from jaxrum.errors import JaxrumError, unknown_name
-from jaxrum.intervals import Z95
-from jaxrum.report.text import as_text
+from jaxrum._util import plotting
+from jaxrum._util.errors import JaxrumError, unknown_name
+from jaxrum._util.intervals import Z95
+from jaxrum.report.formatting import as_text
 
 _DASHES = ("-", "-.", ":")
 _LONGEST_LABEL = 48

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from jaxrum.report.charts import curves
+from jaxrum.report.formatting import as_text
 from jaxrum.report.page import Plot, Report, Section, Table
-from jaxrum.report.text import as_text
 from jaxrum.study.folder import read_manifest, read_summary
 
 _MOST_SERIES, _MOST_PANELS, _MOST_FIGURES = 8, 12, 4

@@ -14,10 +14,10 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxrum import plotting
-from jaxrum.errors import JaxrumError
-from jaxrum.files import replacing
-from jaxrum.report.text import as_text
+from jaxrum._util import plotting
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.files import replacing
+from jaxrum.report.formatting import as_text
 
 _ROWS_SHOWN = 2000
 _ROWS_UNFOLDED = 40

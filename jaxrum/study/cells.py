@@ -12,17 +12,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxrum.errors import JaxrumError
-from jaxrum.model import Model
-from jaxrum.settings import (
+from jaxrum._util.errors import JaxrumError
+from jaxrum.protocol.model import Model
+from jaxrum.simulation.experiment import Experiment
+from jaxrum.study import grid, half_width, identity
+from jaxrum.study.settings import (
     EXPERIMENT_KEYS,
     MODEL_KEYS,
     build_algorithm,
     build_experiment,
     build_model,
 )
-from jaxrum.simulation import Experiment
-from jaxrum.study import grid, identity, stopping
 from jaxrum.study.source import Source
 
 _FILE_KEYS = ("model", "replay")
@@ -48,7 +48,7 @@ class Cell:
     @functools.cached_property
     def most_runs(self) -> int:
         """Fewer than `runs` if that many are sure to reach `half_width`."""
-        return max(stopping.looks(self.runs, self.half_width))
+        return max(half_width.looks(self.runs, self.half_width))
 
 
 def build_cells(grids: list[grid.Grid], defaults: Mapping[str, Any], source: Source) -> list[Cell]:

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jaxrum.errors import JaxrumWarning
-from jaxrum.files import replacing
+from jaxrum._util.errors import JaxrumWarning
+from jaxrum._util.files import replacing
+from jaxrum.simulation.summary import Summary
 from jaxrum.study.folder import CHECKPOINT
 from jaxrum.study.pieces import Piece
-from jaxrum.summary import Summary
 
 _SCHEMA = pa.schema(
     dict.fromkeys(("cell", "environment"), pa.string())

@@ -12,13 +12,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxrum.errors import JaxrumError
-from jaxrum.settings import build_experiment
-from jaxrum.simulation import Experiment
+from jaxrum._util.errors import JaxrumError
+from jaxrum.simulation.experiment import Experiment
 from jaxrum.study import identity
 from jaxrum.study.cells import Cell
 from jaxrum.study.pieces import Piece, simulate_piece
-from jaxrum.study.runner import Job
+from jaxrum.study.runner import CellProgress
+from jaxrum.study.settings import build_experiment
 
 try:
     import cloudpickle
@@ -38,7 +38,7 @@ class Cluster:
 
     def __init__(self, client: distributed.Client) -> None:
         self._client = client
-        self._running: dict[distributed.Future, Job] = {}
+        self._running: dict[distributed.Future, CellProgress] = {}
         self._room, self._counted = 0, -float("inf")
 
     def has_room(self) -> bool:
@@ -48,12 +48,12 @@ class Cluster:
             self._counted = time.monotonic()
         return len(self._running) < self._room
 
-    def submit(self, job: Job, runs: range) -> None:
+    def submit(self, job: CellProgress, runs: range) -> None:
         cell = job.cell
         arguments = _pack(cell), cell.id, cell.seed, runs, job.per_run
         self._running[self._client.submit(_work, *arguments, pure=False)] = job
 
-    def collect(self) -> tuple[Job, Piece, pa.Table | None] | None:
+    def collect(self) -> tuple[CellProgress, Piece, pa.Table | None] | None:
         if not self._running:
             return None
         with self._client.as_current():  # `wait` otherwise uses the process's default client

@@ -12,12 +12,12 @@ from typing import Any, Self
 import jax
 import pandas as pd
 
-from jaxrum import files
-from jaxrum.display import progress_bar
-from jaxrum.errors import JaxrumError, JaxrumWarning, unknown_name
+from jaxrum._util import files
+from jaxrum._util.display import progress_bar
+from jaxrum._util.errors import JaxrumError, JaxrumWarning, unknown_name
 from jaxrum.study import cells, folder, grid, source, tables
 from jaxrum.study.checkpoint import Checkpoint
-from jaxrum.study.runner import Job, ThisProcess, Workers, run_jobs
+from jaxrum.study.runner import CellProgress, ThisProcess, Workers, run_jobs
 
 _FILE_KEYS = ("title", "seed", "runs", "half_width", "per_run", "grid")
 # For a dry run, as measured. A row of `runs.parquet` is also kept in the checkpoint.
@@ -146,8 +146,8 @@ class Study:
             with cells.placing_errors(self._source, cell.grid, cell.columns):
                 cell.experiment._check_size(cell.most_runs if here else 1)
 
-    def _jobs(self, checkpoint: Checkpoint) -> list[Job]:
-        return [Job(cell, checkpoint, self._per_run) for cell in self._cells]
+    def _jobs(self, checkpoint: Checkpoint) -> list[CellProgress]:
+        return [CellProgress(cell, checkpoint, self._per_run) for cell in self._cells]
 
     def _fill(self, out: Path, workers: Workers, progress: bool | None) -> None:
         files.remove_drafts(out)
@@ -193,7 +193,7 @@ def _check_top_level(key: str, value: Any) -> None:
         raise JaxrumError(f"per_run must be true or false, got {value!r}")
 
 
-def _estimate(job: Job) -> dict[str, Any]:
+def _estimate(job: CellProgress) -> dict[str, Any]:
     cell = job.cell
     left = cell.most_runs - job.runs_settled
     stored = sum(len(piece.runs) for piece in job.pieces)
@@ -210,7 +210,7 @@ def _estimate(job: Job) -> dict[str, Any]:
     }
 
 
-def _made_on(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+def _made_on(jobs: Sequence[CellProgress]) -> list[dict[str, Any]]:
     written = sorted({piece.environment for job in jobs for piece in job.pieces})
     environments = list(map(json.loads, written))
     makers = {(e["versions"]["jaxrum"], e["versions"]["jaxlib"], e["device"]) for e in environments}

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from jaxrum.errors import JaxrumError
-from jaxrum.files import read_record, write_record
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.files import read_record, write_record
 
 FORMAT, VERSION = "jaxrum-study", 1
 MANIFEST, SUMMARY, RUNS = "manifest.json", "summary.parquet", "runs.parquet"

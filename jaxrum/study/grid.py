@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError, unknown_name
 from jaxrum.algorithms import catalogue
-from jaxrum.errors import JaxrumError, unknown_name
-from jaxrum.protocol import Algorithm
-from jaxrum.settings import EXPERIMENT_KEYS, MODEL_KEYS
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.study.settings import EXPERIMENT_KEYS, MODEL_KEYS
 from jaxrum.study.source import Source
 
 CELL_LIMIT = 100_000

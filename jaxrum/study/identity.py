@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxrum import specs
-from jaxrum.protocol import Algorithm
-from jaxrum.simulation import Experiment
+from jaxrum._util import specs
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.simulation.experiment import Experiment
 
 _LIBRARIES = {"jaxrum", "equinox", "jax", "jaxlib", "numpy", "scipy", *sys.stdlib_module_names}
 # Where properties, bound and decorated methods, and compiled functions keep their function.

@@ -10,8 +10,8 @@ import time
 import jax
 import pyarrow as pa
 
-from jaxrum.simulation import Experiment
-from jaxrum.summary import Summary
+from jaxrum.simulation.experiment import Experiment
+from jaxrum.simulation.summary import Summary
 
 _LIBRARIES = ("jaxrum", "jax", "jaxlib", "numpy", "scipy", "equinox", "pyarrow")
 

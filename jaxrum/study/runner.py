@@ -8,11 +8,11 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from jaxrum.study import stopping
+from jaxrum.simulation.summary import Summary
+from jaxrum.study import half_width
 from jaxrum.study.cells import Cell
 from jaxrum.study.checkpoint import Checkpoint
 from jaxrum.study.pieces import Piece, simulate_piece
-from jaxrum.summary import Summary
 
 # A piece's size changes no result. It bounds the memory in use, and the work that a crash loses.
 _SECONDS_A_PIECE = 4.0
@@ -20,7 +20,7 @@ _MOST_RUNS_A_PIECE = 2**18
 _FIRST_PIECE_OF_UNKNOWN_COST = 512
 
 
-class Job:
+class CellProgress:
     """A cell on its way to its last run."""
 
     def __init__(self, cell: Cell, checkpoint: Checkpoint, per_run: bool) -> None:
@@ -28,7 +28,7 @@ class Job:
         self.pieces: list[Piece] = []
         self.gaps: collections.deque[range] = collections.deque()
         self._checkpoint = checkpoint
-        self._looks = stopping.looks(cell.runs, cell.half_width)
+        self._looks = half_width.looks(cell.runs, cell.half_width)
         self._target = self._claimed = 0
 
     @property
@@ -81,15 +81,15 @@ class Job:
     def _is_narrow(self) -> bool:
         if self.cell.half_width is None or not self._target:
             return False
-        return stopping.is_narrow(self.summary.successes, self._target, self.cell.half_width)
+        return half_width.is_narrow(self.summary.successes, self._target, self.cell.half_width)
 
 
 class Workers(Protocol):
     def has_room(self) -> bool: ...
 
-    def submit(self, job: Job, runs: range) -> None: ...
+    def submit(self, job: CellProgress, runs: range) -> None: ...
 
-    def collect(self) -> tuple[Job, Piece, pa.Table | None] | None:
+    def collect(self) -> tuple[CellProgress, Piece, pa.Table | None] | None:
         """Wait for any submitted piece. None if there is none."""
 
 
@@ -97,15 +97,15 @@ class ThisProcess:
     """One piece at a time, which JAX spreads over the local devices."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[Job, range]] = []
+        self._waiting: list[tuple[CellProgress, range]] = []
 
     def has_room(self) -> bool:
         return not self._waiting
 
-    def submit(self, job: Job, runs: range) -> None:
+    def submit(self, job: CellProgress, runs: range) -> None:
         self._waiting.append((job, runs))
 
-    def collect(self) -> tuple[Job, Piece, pa.Table | None] | None:
+    def collect(self) -> tuple[CellProgress, Piece, pa.Table | None] | None:
         if not self._waiting:
             return None
         job, runs = self._waiting.pop()
@@ -113,12 +113,14 @@ class ThisProcess:
         return job, *simulate_piece(cell.experiment, cell.id, cell.seed, runs, job.per_run)
 
 
-def run_jobs(jobs: Sequence[Job], workers: Workers, advance: Callable[[int], object]) -> None:
+def run_jobs(
+    jobs: Sequence[CellProgress], workers: Workers, advance: Callable[[int], object]
+) -> None:
     """Finish every job. `advance` is told how many more runs are settled."""
     queue = collections.deque(jobs)
-    counted: dict[Job, int] = collections.defaultdict(int)
+    counted: dict[CellProgress, int] = collections.defaultdict(int)
 
-    def count(job: Job) -> None:
+    def count(job: CellProgress) -> None:
         settled = job.runs_settled
         advance(settled - counted[job])
         counted[job] = settled

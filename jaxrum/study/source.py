@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxrum.data.readers.text import decode, read_bytes
-from jaxrum.errors import JaxrumError
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers.delimited import decode, read_bytes
 
 BYTE_LIMIT = 10**7
 

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jaxrum.errors import JaxrumError
-from jaxrum.files import replacing
-from jaxrum.result import settings_of
-from jaxrum.study import folder, stopping
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.files import replacing
+from jaxrum.simulation.result import settings_of
+from jaxrum.study import folder, half_width
 from jaxrum.study.checkpoint import Checkpoint
-from jaxrum.study.runner import Job
+from jaxrum.study.runner import CellProgress
 
 _METADATA = {"format": folder.FORMAT, "version": str(folder.VERSION)}
 _RUN_SCHEMA = pa.schema(
@@ -30,7 +30,7 @@ _LIST_TYPES = dict.fromkeys(_INTERVALS, pa.float64()) | {"notes": pa.string()}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_summary(out: Path, jobs: Sequence[Job]) -> None:
+def write_summary(out: Path, jobs: Sequence[CellProgress]) -> None:
     rows = [_row(job) for job in jobs]
     # Every algorithm's settings come before the figures, which is how a report tells them apart.
     written = (name for job in jobs for name in job.cell.columns)
@@ -45,9 +45,9 @@ def write_summary(out: Path, jobs: Sequence[Job]) -> None:
         file.write(_as_csv(table).encode("utf-8-sig"))  # without the mark, Excel garbles δ
 
 
-def write_runs(out: Path, jobs: Sequence[Job], checkpoint: Checkpoint) -> None:
+def write_runs(out: Path, jobs: Sequence[CellProgress], checkpoint: Checkpoint) -> None:
     """A row a run, a piece in memory at a time. Cells that share their runs list them once."""
-    longest: dict[str, Job] = {}
+    longest: dict[str, CellProgress] = {}
     for job in jobs:
         longest[job.cell.id] = max(longest.get(job.cell.id, job), job, key=lambda j: j.summary.runs)
     with (
@@ -69,15 +69,15 @@ def write_runs(out: Path, jobs: Sequence[Job], checkpoint: Checkpoint) -> None:
                 writer.write_table(pa.table([*labels, *rows.columns], schema=_RUN_SCHEMA))
 
 
-def _row(job: Job) -> dict[str, Any]:
+def _row(job: CellProgress) -> dict[str, Any]:
     cell, summary = job.cell, job.summary
     row = cell.columns | cell.experiment._describe(summary, sum(p.stalled for p in job.pieces))
     row |= {"cell": cell.id, "seed": cell.seed, "interval_method": "clopper-pearson"}
     if cell.half_width is not None:
         row["interval_method"] = "anytime"
         for name, count in zip(_INTERVALS, (summary.successes, summary.errors), strict=True):
-            row[name] = list(stopping.anytime_interval(count, summary.runs))
-        if not stopping.is_narrow(summary.successes, summary.runs, cell.half_width):
+            row[name] = list(half_width.anytime_interval(count, summary.runs))
+        if not half_width.is_narrow(summary.successes, summary.runs, cell.half_width):
             row["notes"].append("The runs ended before the interval was as narrow as half_width.")
     return row
 

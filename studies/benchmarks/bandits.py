@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 import jaxrum
-from jaxrum.model import Model
+from jaxrum.protocol.model import Model
 from jaxrum.studies.benchmarks.harness import Job, Output, require, same_distribution
 from jaxrum.studies.benchmarks.rivals import bandits_numpy, bandits_peers
 

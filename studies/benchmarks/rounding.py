@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrum import RUM, Feedback
-from jaxrum.intervals import binomial_interval
+from jaxrum._random.bits import Stream, derive
+from jaxrum._util.intervals import binomial_interval
+from jaxrum._util.precision import float64, widen
 from jaxrum.models.rum_rounds import RUMRounds
 from jaxrum.models.rum_scores import LEAST_FLOAT32_GAP, ExponentialScores
-from jaxrum.precision import float64, widen
-from jaxrum.sampling.bits import Stream, derive
 from jaxrum.studies.benchmarks.harness import Job
 
 # A noise for each kernel: four shortcuts, any quantile formula, and a tabulated quantile.
@@ -25,7 +25,7 @@ _FLOAT64_GAP = 1e-13
 
 
 def _sampler(utilities: Any, noise: str, m: int) -> RUMRounds:
-    sampler = RUM(utilities, noise)._round_sampler(Feedback.top(len(utilities), m))
+    sampler = RUM(utilities, noise).round_sampler(Feedback.top(len(utilities), m))
     assert isinstance(sampler, RUMRounds)
     return widen(sampler)
 
@@ -34,12 +34,12 @@ def _sampler(utilities: Any, noise: str, m: int) -> RUMRounds:
 def _scores(sampler: RUMRounds, keys: Any) -> Any:
     """``[k, keys]``: a round for each key, with the scores that the engine compares."""
     shifts = jnp.broadcast_to(sampler.utilities[:, None], (sampler.feedback.k, len(keys)))
-    handicaps = sampler.scores.handicap(shifts.astype(sampler.dtype))
+    offsets = sampler.scores.offset(shifts.astype(sampler.dtype))
     stream = Stream(keys, jnp.zeros((1, len(keys)), jnp.int32))
     if sampler.feedback.m > 1 or sampler.dtype == np.float64:
-        return sampler._draw(stream, handicaps)[:, 0]
+        return sampler._draw(stream, offsets)[:, 0]
     words = stream.words(jnp.arange(sampler.feedback.k // 4)[:, None])
-    return jnp.concatenate(sampler.scores.heat([handicaps[i::4] for i in range(4)], words))
+    return jnp.concatenate(sampler.scores.four_scores([offsets[i::4] for i in range(4)], words))
 
 
 def _keys(block: int, rounds: int) -> Any:

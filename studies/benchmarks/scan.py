@@ -10,10 +10,10 @@ import numpy as np
 from scipy import stats
 
 from jaxrum import RUM, Feedback, Query, engines
-from jaxrum.compiling import compiled
-from jaxrum.precision import float64, widen
-from jaxrum.protocol import Workload
-from jaxrum.sampling.bits import Stream
+from jaxrum._random.bits import Stream
+from jaxrum._util.compiling import compiled
+from jaxrum._util.precision import float64, widen
+from jaxrum.protocol.algorithm import Workload
 from jaxrum.studies.benchmarks.harness import FALSE_ALARM_RATE, Job, Output, require
 from jaxrum.studies.benchmarks.rivals import numba_rounds, numpy_rounds
 

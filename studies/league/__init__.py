@@ -5,37 +5,37 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxrum import files
-from jaxrum.display import progress_bar
+from jaxrum._util import files
+from jaxrum._util.display import progress_bar
 from jaxrum.report import Plot, Report, Section, Table, curves
 from jaxrum.studies import Options
-from jaxrum.studies.league import cells, tables, tuning
-from jaxrum.studies.league.cells import DELTA
+from jaxrum.studies.league import fixtures, standings, tuning
+from jaxrum.studies.league.fixtures import DELTA
 from jaxrum.study import Study
 
 
 def run(out: Path, options: Options) -> None:
     """Simulate every cell, and write the main tables to ``league.md``."""
-    for instance in cells.chosen(options):
+    for instance in fixtures.chosen(options):
         title, runs = f"League on {instance.name}", instance.runs(options)
         study = Study(instance.grids(options), title=title, seed=options.seed, runs=runs)
         study.run(out / instance.name, revise=True)  # the default has fewer cells than `full`
-        with progress_bar(len(cells.NOISES), None, "cells tuned") as bar:
-            for noise in cells.NOISES:
+        with progress_bar(len(fixtures.NOISES), None, "cells tuned") as bar:
+            for noise in fixtures.NOISES:
                 tuning.run(out, instance, noise, options)
                 bar.update()
     with files.replacing(out / "league.md") as file:
         file.write(
-            "\n".join(map(tables.markdown, _main_tables(*tables.read(out, options)))).encode()
+            "\n".join(map(standings.markdown, _main_tables(*standings.read(out, options)))).encode()
         )
 
 
 def report(out: Path, options: Options) -> Report:
     """The standings at equal promised and at equal measured error, and the claims about Race."""
-    promised, tuned = tables.read(out, options)
-    standings, tuned_standings, by_cell, checks = _main_tables(promised, tuned)
+    promised, tuned = standings.read(out, options)
+    promised_standings, tuned_standings, by_cell, checks = _main_tables(promised, tuned)
     gaps = ", ".join(
-        f"{instance.epsilon:g} on {instance.name}" for instance in cells.chosen(options)
+        f"{instance.epsilon:g} on {instance.name}" for instance in fixtures.chosen(options)
     )
     rules = (
         f"Each round shows k = n/2 items and reveals the winner, except that 'top m' ranks m = "
@@ -48,7 +48,7 @@ def report(out: Path, options: Options) -> Report:
         "guarantee applies. Divide-and-Battle has nearly Seq-PB's printed shares. DKWT is left "
         "out: it has no budget, and δ barely changes its rounds."
     )
-    details = Table("details", tables.details(promised), "Every algorithm in every cell.")
+    details = Table("details", standings.details(promised), "Every algorithm in every cell.")
     covered = Plot(
         "promised",
         _rounds(promised[promised["guaranteed"]], "mean_rounds", None),
@@ -62,7 +62,7 @@ def report(out: Path, options: Options) -> Report:
         "League of best-item algorithms",
         [
             Section("Checks", [rules, checks, by_cell]),
-            Section("At equal promised error", [standings, covered, details]),
+            Section("At equal promised error", [promised_standings, covered, details]),
             Section(
                 "At equal measured error",
                 [tuning_rules, tuned_standings, measured, _tuned_details(tuned)],
@@ -75,19 +75,19 @@ def _main_tables(promised: pd.DataFrame, tuned: pd.DataFrame) -> list[Table]:
     return [
         Table(
             "promised",
-            tables.standings(promised),
+            standings.standings(promised),
             f"Mean rounds of the finished runs when each algorithm promises δ = {DELTA:g}. † marks "
             "a cell outside the algorithm's assumptions. The lower bound is for winner feedback.",
             headline=True,
         ),
         Table(
             "measured",
-            tables.tuned_standings(tuned),
+            standings.tuned_standings(tuned),
             f"Rounds, with 95% intervals, when each is tuned to a measured error of {DELTA:g}.",
             headline=True,
         ),
-        Table("race", tables.race_by_cell(promised), "Ratios of mean rounds.", headline=True),
-        Table("checks", tables.checks(promised), "The claims about Race.", headline=True),
+        Table("race", standings.race_by_cell(promised), "Ratios of mean rounds.", headline=True),
+        Table("checks", standings.checks(promised), "The claims about Race.", headline=True),
     ]
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import jaxrum
-from jaxrum.planning.search import Search
+from jaxrum.planning.crossing import CrossingSearch
 from jaxrum.studies import Options, stored
-from jaxrum.studies.league.cells import DELTA, RACE, Instance
+from jaxrum.studies.league.fixtures import DELTA, RACE, Instance
 
 # A search makes several trials, so each has a share of the cell's runs, and no fewer than this.
 _SHARE, _FEWEST_RUNS = 0.2, 500
@@ -75,7 +75,7 @@ def _tuned_race(model: jaxrum.RUM, instance: Instance, seed: int, runs: int) -> 
         race = jaxrum.Race(k, epsilon, DELTA, min_ar=ratio)
         return jaxrum.simulate(seed, race, model, runs, first_run=next(first_runs))
 
-    search = Search(
+    search = CrossingSearch(
         successes=lambda caution, runs: int(simulate(caution, runs).success.sum()),
         runs_at=lambda caution: runs if caution <= 2 * _FULL_CAUTION else 0,
         trim=int,

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 import jaxrum
-from jaxrum.model import Model
-from jaxrum.protocol import Problem
-from jaxrum.sampling import draws
+from jaxrum._random import draws
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
 
 
-class State(NamedTuple):
+class TwoStepState(NamedTuple):
     step: Int[Array, ""]
     wins: Int[Array, " n"]
     finalists: Int[Array, "2"]
@@ -48,10 +48,10 @@ class TwoStep(jaxrum.Algorithm):
     def feedback(self) -> jaxrum.Feedback:
         return jaxrum.Feedback.top(2)
 
-    def init(self, key: Array, n: int) -> State:
-        return State(jnp.int64(0), jnp.zeros(n, jnp.int64), jnp.arange(2, dtype=jnp.int32))
+    def init(self, key: Array, n: int) -> TwoStepState:
+        return TwoStepState(jnp.int64(0), jnp.zeros(n, jnp.int64), jnp.arange(2, dtype=jnp.int32))
 
-    def ask(self, key: Array, state: State) -> jaxrum.Query:
+    def ask(self, key: Array, state: TwoStepState) -> jaxrum.Query:
         n = len(state.wins)
         row = jnp.arange(2 * n)
         item = row % n
@@ -64,7 +64,9 @@ class TwoStep(jaxrum.Algorithm):
             *(jnp.where(first_step, *pair) for pair in zip(screening, final, strict=True))
         )
 
-    def tell(self, key: Array, state: State, query: jaxrum.Query, tally: Array) -> State:
+    def tell(
+        self, key: Array, state: TwoStepState, query: jaxrum.Query, tally: Array
+    ) -> TwoStepState:
         won = tally[:, 0].reshape(2, -1)
         wins = state.wins + won[0]
         scores = wins + draws.uniform(key, wins.shape)
@@ -72,12 +74,14 @@ class TwoStep(jaxrum.Algorithm):
         leaders = jnp.stack([top, jnp.argmax(scores.at[top].set(-1))]).astype(jnp.int32)
         winner = draws.argmax(key, jnp.where(self.spread, won.sum(axis=1), won.max(axis=1)))
         judged = jnp.where(winner, state.finalists[::-1], state.finalists)
-        return State(state.step + 1, wins, jnp.where(state.step < self.screening, leaders, judged))
+        return TwoStepState(
+            state.step + 1, wins, jnp.where(state.step < self.screening, leaders, judged)
+        )
 
-    def done(self, state: State) -> Bool[Array, ""]:
+    def done(self, state: TwoStepState) -> Bool[Array, ""]:
         return state.step > self.screening
 
-    def best(self, state: State) -> Int[Array, ""]:
+    def best(self, state: TwoStepState) -> Int[Array, ""]:
         return state.finalists[0]
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:

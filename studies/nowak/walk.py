@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import jaxrum
-from jaxrum import plotting
-from jaxrum.intervals import binomial_interval
+from jaxrum._util import plotting
+from jaxrum._util.intervals import binomial_interval
 from jaxrum.report import Plot, Section, Table, curves
 from jaxrum.studies import Options, stored
 from jaxrum.studies.nowak import common

@@ -10,17 +10,17 @@ from tqdm import tqdm
 from jaxrum import theory
 from jaxrum.report import Plot, Report, Section, Table
 from jaxrum.studies import Options, stored
-from jaxrum.studies.paper import claims, scaling, success, top_m
+from jaxrum.studies.paper import claims, figure_2, figure_3, orders_of_growth
 
 
 def run(out: Path, options: Options) -> None:
-    searches = top_m.searches(options) + (scaling.searches() if options.full else [])
+    searches = figure_3.searches(options) + (orders_of_growth.searches() if options.full else [])
     # Much of the time is compilation, which uses one core, so a second thread takes these.
     beside = ThreadPoolExecutor(1)
     try:
         tasks = [beside.submit(stored, out / "audit.json", _findings)]
         tasks += [beside.submit(search.store, out, options) for search in searches]
-        success.run(out, options)
+        figure_2.run(out, options)
         for task in tqdm(tasks, "Least budgets", unit=" searches", disable=None, leave=False):
             task.result()
     finally:
@@ -28,9 +28,9 @@ def run(out: Path, options: Options) -> None:
 
 
 def report(out: Path, options: Options) -> Report:
-    parts = [success.report(out, options), top_m.report(out, options)]
+    parts = [figure_2.report(out, options), figure_3.report(out, options)]
     if options.full:
-        parts.append(scaling.report(out, options))
+        parts.append(orders_of_growth.report(out, options))
     findings = [theory.Finding(**finding) for finding in stored(out / "audit.json")]
     judged = [claim for part in parts for claim in part.claims]
     return Report(
@@ -40,7 +40,7 @@ def report(out: Path, options: Options) -> Report:
             _figure_1(),
             *(section for part in parts for section in part.sections),
             _audit(findings),
-            success.settings(out, options),
+            figure_2.settings(out, options),
         ],
     )
 

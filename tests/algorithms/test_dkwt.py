@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxrum
-from jaxrum.protocol import Problem
+from jaxrum.protocol.problem import Problem
 from tests.algorithms.plain_rivals import UTILITIES, K, assert_same_law, wins
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import jaxrum
 from jaxrum import Borda, Duels, JaxrumError, LilUCB
+from jaxrum._util.precision import float64, widen
 from jaxrum.algorithms import catalogue, sparse_borda
-from jaxrum.precision import float64, widen
 from tests.algorithms import plain_bandits as plain
 
 DELTA = 0.1
@@ -98,7 +98,7 @@ def test_sparse_borda_drops_exactly_what_the_formulas_do(seed, k, multiplier, t)
     kept = before - plain.sparse_borda_drops(wins, before, t, DELTA, k, multiplier, 0)
     totals = wins.sum(axis=1)
     leaders = {item for item in before if totals[item] == totals[active].max()}
-    state = sparse_borda.State(np.int64(t - 1), wins, active, np.zeros(2, np.uint32))
+    state = sparse_borda.SparseBordaState(np.int64(t - 1), wins, active, np.zeros(2, np.uint32))
     with float64():
         algorithm = widen(SparseBorda(DELTA, k, multiplier=multiplier, growth=0))
         assert set(np.flatnonzero(after_a_lost_sweep(algorithm, state))) == (kept or leaders)

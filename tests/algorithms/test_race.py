@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from jaxrum import RUM, Experiment, JaxrumError, Race, SeqPB, simulate
-from jaxrum.algorithms.evidence import Bets
-from jaxrum.precision import float64
+from jaxrum._util.precision import float64
+from jaxrum.algorithms.race_evidence import Bets
 from tests.agreement import FALSE_ALARM_RATE, assert_fits
 
 EPSILON = 0.2

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxrum import RUM, Experiment, JaxrumError, SeqPB, simulate
-from jaxrum.precision import float64
+from jaxrum._util.precision import float64
 from tests.agreement import assert_binomial, assert_fits, assert_same_distribution
 from tests.algorithms import plain_seq_pb
 

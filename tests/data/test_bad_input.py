@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from jaxrum import JaxrumError
 from jaxrum.data import Comparisons, read
-from jaxrum.data.readers import formats, text
+from jaxrum.data.readers import delimited, formats
 
 SOC = (
     "# DATA TYPE: soc\n# NUMBER ALTERNATIVES: 3\n# NUMBER VOTERS: 15\n# NUMBER UNIQUE ORDERS: 2\n"
@@ -119,7 +119,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 
 def test_a_file_past_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(text, "BYTE_LIMIT", len(CHOICES) - 1)
+    monkeypatch.setattr(delimited, "BYTE_LIMIT", len(CHOICES) - 1)
     with pytest.raises(JaxrumError, match="larger than the limit"):
         read(file(CHOICES))
 

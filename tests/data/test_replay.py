@@ -13,10 +13,10 @@ from scipy import special, stats
 
 import jaxrum
 from jaxrum import Feedback, JaxrumError, JaxrumWarning, Query
+from jaxrum._util.precision import float64
 from jaxrum.data import replay, replaying
 from jaxrum.engines.scan import Scan
 from jaxrum.models.replay import CountedWins
-from jaxrum.precision import float64
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrum.JaxrumWarning")
 
@@ -66,10 +66,10 @@ def replayed(reading):
 def test_win_probabilities_and_mean_tallies_are_exact(reading):
     model = replayed(reading)
     with float64():
-        for sampler in (model._tally_sampler(Feedback.top(3)), CountedWins(model.ballots)):
+        for sampler in (model.tally_sampler(Feedback.top(3)), CountedWins(model.ballots)):
             wins = jax.jit(type(sampler).probabilities)(sampler, SUBSETS, MASK)
             np.testing.assert_allclose(wins, expected_tallies(1, reading), atol=1e-12)
-        mean = model._tally_mean(Feedback.top(3, 2))
+        mean = model.tally_mean(Feedback.top(3, 2))
         means = jax.jit(lambda mean: jax.vmap(mean)(SUBSETS, MASK))(mean)
         np.testing.assert_allclose(means, expected_tallies(2, reading), atol=1e-12)
 
@@ -79,7 +79,7 @@ def test_drawn_rounds_follow_the_ballots(reading, m):
     """False alarms: 1e-6 for each of at most 24 counts."""
     feedback, rounds = Feedback.top(3, m), 100_000
     with float64():
-        engine = Scan(feedback, replayed(reading)._round_sampler(feedback))
+        engine = Scan(feedback, replayed(reading).round_sampler(feedback))
         keys = jnp.arange(8, dtype=jnp.uint32).reshape(4, 2)
         tallies = jax.jit(Scan.answer)(engine, keys, Query(SUBSETS, np.full(4, rounds), MASK))
     low, high = stats.binom(rounds, expected_tallies(m, reading).clip(0, 1)).interval(1 - 1e-6)
@@ -110,9 +110,7 @@ def test_a_pair_that_never_met_gets_a_coin_and_a_warning():
     with pytest.warns(JaxrumWarning, match="No record compares 1 of the 3 pairs"):
         model = replay(frame({"a>b": 1, "b>c": 1}))
     with float64():
-        wins = model._tally_sampler(Feedback.top(2)).probabilities(
-            jnp.array([[0, 2], [1, 0]]), None
-        )
+        wins = model.tally_sampler(Feedback.top(2)).probabilities(jnp.array([[0, 2], [1, 0]]), None)
     np.testing.assert_allclose(wins, [[0.5, 0.5], [0, 1]])
 
 
@@ -146,23 +144,23 @@ def test_recorded_choices_answer_only_where_their_winner_is_on_offer(file):
     path = file("id,item,chosen\n" + "\n".join(rows))
     assert replay(path, questions="duels").matrix[0, 1] == pytest.approx(3 / 4)
     with pytest.raises(JaxrumError, match="choose m ≤ 1"):
-        replay(path)._check_feedback(Feedback.top(3, 2))
+        replay(path).check_feedback(Feedback.top(3, 2))
 
 
 def test_ratings_replay_on_their_own_scale(file):
     model = replay(file("item,rating\na,1\na,5\nb,4\nb,5"))
     assert isinstance(model, jaxrum.Ratings)
-    assert (model.merits.tolist(), model._rating_sigma) == ([3, 4.5], 2)
+    assert (model.merits.tolist(), model.rating_sigma) == ([3, 4.5], 2)
     assert "highest mean rating: 'b'" in model.notes()[1]
 
 
 def test_questions_that_the_records_cannot_answer_are_refused():
     triples = {">".join(triple): 1 for triple in itertools.combinations("abcd", 3)}
-    replay(frame(triples))._check_feedback(Feedback.top(3))
+    replay(frame(triples)).check_feedback(Feedback.top(3))
     del triples["a>b>c"]
     for feedback, message in ((Feedback.top(3), "smaller k"), (Feedback("borda"), "'duels'")):
         with pytest.raises(JaxrumError, match=message):
-            replay(frame(triples | {"b>a": 1, "c>a>d": 1}))._check_feedback(feedback)
+            replay(frame(triples | {"b>a": 1, "c>a>d": 1})).check_feedback(feedback)
 
 
 def test_too_many_ballots_are_refused(monkeypatch):

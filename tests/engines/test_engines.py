@@ -8,11 +8,11 @@ from scipy import stats
 
 import jaxrum
 from jaxrum import RUM, Feedback, Query, engines
+from jaxrum._random.bits import Stream, derive
+from jaxrum._util.precision import float64, widen
 from jaxrum.models import rum_scores
 from jaxrum.noise import as_noise
-from jaxrum.precision import float64, widen
-from jaxrum.protocol import Workload
-from jaxrum.sampling.bits import Stream, derive
+from jaxrum.protocol.algorithm import Workload
 from tests.agreement import FALSE_ALARM_RATE, assert_binomial, assert_fits
 
 UTILITIES = np.array([0.3, -0.4, 0.5, 0.1, 0.45, 0.0])
@@ -134,7 +134,7 @@ def test_utilities_far_from_zero_lose_nothing():
 def test_a_gap_that_float32_cannot_resolve_is_drawn_in_float64():
     with float64():
         fine, coarse = (
-            RUM([0, -gap], "uniform")._round_sampler(Feedback.top(2)) for gap in (1e-6, 1)
+            RUM([0, -gap], "uniform").round_sampler(Feedback.top(2)) for gap in (1e-6, 1)
         )
     assert (fine.dtype, coarse.dtype) == (np.float64, np.float32)
     model = RUM([0.3, -0.4, 0.5, 0.1, 0.5 - 1e-9, 0.0], "normal")
@@ -145,11 +145,11 @@ def test_a_gap_that_float32_cannot_resolve_is_drawn_in_float64():
 def test_the_estimate_of_float32_ties_is_not_too_low(noise):
     k, m, rounds = 50, 25, 2**19
     with float64():
-        sampler = RUM(np.zeros(k), noise)._round_sampler(Feedback.top(k, m))
+        sampler = RUM(np.zeros(k), noise).round_sampler(Feedback.top(k, m))
         estimate = rum_scores.float32_tie_rate(sampler.scores, Feedback.top(k, m), 0.0)
         stream = Stream(derive(KEY, jnp.arange(512)), jnp.arange(rounds // 512)[:, None])
         draw = jax.jit(
-            lambda: sampler._draw(stream, sampler.scores.handicap(jnp.zeros((k, 512), "f4")))
+            lambda: sampler._draw(stream, sampler.scores.offset(jnp.zeros((k, 512), "f4")))
         )
         scores = -np.sort(-np.asarray(draw()), axis=0)
     tied = (scores[:m] == scores[1 : m + 1]).any(axis=0).sum()

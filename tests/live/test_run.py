@@ -9,11 +9,11 @@ import pytest
 
 import jaxrum
 from jaxrum import JaxrumError, LiveRun, engines
-from jaxrum.driver import Slot
-from jaxrum.keys import key_words
-from jaxrum.live import storage
-from jaxrum.protocol import Workload
-from jaxrum.sampling.bits import derive
+from jaxrum._random.bits import derive
+from jaxrum._random.keys import key_words
+from jaxrum.live import saved_run
+from jaxrum.protocol.algorithm import Workload
+from jaxrum.simulation.driver import Slot
 
 NAMES = ["crème", "=1+1", "a, b", "", "猫", "f", "g", "h"]
 SEQ_PB = jaxrum.SeqPB(4, 0.2, 0.1, budget=12, schedule="equal")
@@ -166,7 +166,7 @@ def test_a_file_never_imports_a_module(spec, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     path = tmp_path / "run.json"
     LiveRun(0, SEQ_PB, NAMES).save(path)
-    storage.write(path, storage.read(path) | {"algorithm": spec})
+    saved_run.write(path, saved_run.read(path) | {"algorithm": spec})
     with pytest.raises(JaxrumError, match="pass the algorithm"):
         LiveRun.load(path)
     assert "planted" not in sys.modules
@@ -177,8 +177,8 @@ def test_another_algorithm_or_state_is_refused(tmp_path):
     LiveRun(0, Mine(), NAMES).save(path)
     with pytest.raises(JaxrumError, match="began with"):
         LiveRun.load(path, Mine(3))
-    record = storage.read(path)
-    storage.write(path, record | {"arrays": record["arrays"][::-1]})
+    record = saved_run.read(path)
+    saved_run.write(path, record | {"arrays": record["arrays"][::-1]})
     with pytest.raises(JaxrumError, match="does not fit"):
         LiveRun.load(path, Mine())
 

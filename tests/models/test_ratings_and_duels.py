@@ -9,8 +9,8 @@ from scipy import integrate, stats
 
 import jaxrum
 from jaxrum import RUM, Duels, Feedback, JaxrumError, Query, Ratings, engines, instances
-from jaxrum.precision import float64, widen
-from jaxrum.protocol import Workload
+from jaxrum._util.precision import float64, widen
+from jaxrum.protocol.algorithm import Workload
 
 ALARM, ROWS = 1e-5, 8192
 RATING = Feedback("rating")
@@ -56,7 +56,7 @@ def test_sums_of_stars_follow_the_convolution(engine):
     model = Ratings.from_counts([[1, 1, 1, 1, 1], [10, 0, 20, 30, 40]])
     law = np.polynomial.polynomial.polypow([0, 0.1, 0, 0.2, 0.3, 0.4], 7)
     assert_law(tallies(model, RATING, engine, [1], 7), law)
-    assert (model.means.tolist(), model._rating_sigma) == (pytest.approx([3, 3.9]), 2)
+    assert (model.means.tolist(), model.rating_sigma) == (pytest.approx([3, 3.9]), 2)
 
 
 def test_a_long_scale_in_any_order():
@@ -69,9 +69,9 @@ def test_a_rums_ratings_are_its_scores():
     model = Ratings.from_rum(RUM([0, 2], "gumbel(loc=1, scale=3)", items=["a", "b"]))
     ratings = tallies(model, RATING, "scan", [1], 1)
     assert stats.kstest(ratings, stats.gumbel_r(3, 3).cdf).pvalue > ALARM
-    assert (model._rating_sigma, model.items) == (None, ("a", "b"))
+    assert (model.rating_sigma, model.items) == (None, ("a", "b"))
     for noise, sigma in (("normal(scale=2)", 2), ("uniform(scale=3)", 1.5)):
-        assert Ratings.from_rum(RUM([0, 2], noise))._rating_sigma == sigma
+        assert Ratings.from_rum(RUM([0, 2], noise)).rating_sigma == sigma
 
 
 @both_engines

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from jaxrum import RUM, Feedback, top_m
+from jaxrum import RUM, Feedback
+from jaxrum._numerics import top_m
+from jaxrum._util.precision import float64
 from jaxrum.noise import Normal
-from jaxrum.precision import float64
 
 
 def by_scipy(law, utilities, m, i, j):
@@ -29,7 +30,7 @@ def test_the_clt_engines_mean_matches_scipy_on_the_quick_rule(noise, law):
     subset = np.random.default_rng(0).permutation(model.n)[:k]
     mask = np.arange(k) % 7 != 6
     with float64():
-        mean = model._tally_mean(Feedback.top(k, m))
+        mean = model.tally_mean(Feedback.top(k, m))
         ours = np.asarray(mean(subset, mask))
     # The thorough rule would be as right, and fifty times as slow.
     assert not mean.thorough

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxrum
+from jaxrum._util.precision import float64
 from jaxrum.noise import Gamma, Weibull, as_noise
-from jaxrum.precision import float64
 from tests.agreement import FALSE_ALARM_RATE
 
 SCIPY = {

@@ -9,7 +9,7 @@ from scipy import special, stats
 import jaxrum
 from jaxrum import JaxrumError
 from jaxrum.planning.budget import LeastBudget
-from jaxrum.planning.search import Trial
+from jaxrum.planning.crossing import Trial
 
 DUEL = jaxrum.SeqPB(2, 0.2, 0.1, budget=1)
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxrum.planning.search import Search
+from jaxrum.planning.crossing import CrossingSearch
 
 
 def search(curve, seed, *, runs=4000, target=0.95, step=1, largest=10**9):
     generator = np.random.default_rng(seed)
-    return Search(
+    return CrossingSearch(
         successes=lambda budget, runs: int(generator.binomial(runs, curve(budget))),
         runs_at=lambda budget: runs if budget <= largest else 0,
         trim=lambda budget: budget - budget % step,

@@ -7,7 +7,7 @@ import pytest
 
 from jaxrum import RUM, JaxrumError
 from jaxrum.report import Plot, Report, Section, Table, curves, of_study
-from jaxrum.report.text import as_text
+from jaxrum.report.formatting import as_text
 from jaxrum.study import Study
 
 HOSTILE = '<script>alert(1)</script> & "$\\frac{$" _x 项'
@@ -121,7 +121,7 @@ def test_values_as_text(value, text):
 
 def test_the_command_redraws_without_simulating(cli, monkeypatch, tmp_path):
     Study(GRID | {"budget": [10, 1000], "label": HOSTILE}, title=HOSTILE, runs=100).run(tmp_path)
-    monkeypatch.delattr("jaxrum.simulation.Experiment.run")
+    monkeypatch.delattr("jaxrum.simulation.experiment.Experiment.run")
     done = cli("report", tmp_path)
     assert done.returncode == 0
     first = (tmp_path / "report.html").read_bytes()

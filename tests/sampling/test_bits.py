@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from jaxrum.precision import float64
-from jaxrum.sampling import draws, quick
-from jaxrum.sampling.bits import Stream, derive, threefry, uniform32, uniform64
+from jaxrum._random import draws, polynomials
+from jaxrum._random.bits import Stream, derive, threefry, uniform32, uniform64
+from jaxrum._util.precision import float64
 from tests.agreement import assert_binomial, assert_fits
 
 PI = "243f6a88 85a308d3 13198a2e 03707344", "a4093822 299f31d0 082efa98 ec4e6c89"
@@ -83,16 +83,16 @@ def test_the_quick_functions_are_good_to_float32():
         np.r_[np.geomspace(2.0**-32, 0.5, 20_000), np.linspace(0.01, 1 - 2.0**-24, 9999)]
     )
     exact = v.astype(float)
-    np.testing.assert_allclose(jax.jit(quick.log)(v), np.log(exact), rtol=5e-7)
-    np.testing.assert_allclose(jax.jit(quick.log1m)(v), np.log1p(-exact), rtol=5e-7)
-    np.testing.assert_allclose(jax.jit(quick.normal_isf)(v), -special.ndtri(exact), rtol=2e-6)
+    np.testing.assert_allclose(jax.jit(polynomials.log)(v), np.log(exact), rtol=5e-7)
+    np.testing.assert_allclose(jax.jit(polynomials.log1m)(v), np.log1p(-exact), rtol=5e-7)
+    np.testing.assert_allclose(jax.jit(polynomials.normal_isf)(v), -special.ndtri(exact), rtol=2e-6)
 
 
 def test_a_pair_of_normals_is_box_and_mullers():
     length, turn = np.random.default_rng(0).integers(0, 2**32, (2, 100_000), np.uint32)
     radius = np.sqrt(-2 * np.log(np.asarray(uniform32(length), float)))
     point = radius * np.exp(1j * np.pi * (turn.view(np.int32) / 2**32 + length % 2))
-    pair = jax.jit(quick.normal_pair)(length, turn)
+    pair = jax.jit(polynomials.normal_pair)(length, turn)
     np.testing.assert_allclose(pair, [point.real, point.imag], atol=2e-6)
 
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxrum.precision import float64
-from jaxrum.sampling.bits import derive
-from jaxrum.sampling.multinomial import log_mass_over_mode, multinomial
+from jaxrum._random.bits import derive
+from jaxrum._random.multinomial import log_mass_over_mode, multinomial
+from jaxrum._util.precision import float64
 from tests.agreement import FALSE_ALARM_RATE, assert_fits
 
 ROWS = 400_000

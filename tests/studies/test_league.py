@@ -5,13 +5,13 @@ import json
 import pytest
 
 from jaxrum.studies import Options, report_of
-from jaxrum.studies.league import cells, tables, tuning
+from jaxrum.studies.league import fixtures, standings, tuning
 
 
 @pytest.fixture
 def one_cell(monkeypatch):
-    monkeypatch.setattr(cells, "INSTANCES", cells.INSTANCES[:1])
-    monkeypatch.setattr(cells, "NOISES", ("gumbel",))
+    monkeypatch.setattr(fixtures, "INSTANCES", fixtures.INSTANCES[:1])
+    monkeypatch.setattr(fixtures, "NOISES", ("gumbel",))
 
 
 @pytest.mark.slow
@@ -30,11 +30,11 @@ def test_the_league_runs_resumes_and_judges_its_claims(one_cell, cli, tmp_path, 
     assert json.loads(cli(*command).stdout)["tables"] == printed
     assert len(report_of(tmp_path).tables) == len(printed)
 
-    promised, _ = tables.read(tmp_path, Options(runs=200))
+    promised, _ = standings.read(tmp_path, Options(runs=200))
 
     def verdicts(rounds, success_interval=(0.95, 1.0)):
         planted = promised.assign(mean_rounds=rounds, success_interval=[success_interval] * 6)
-        return list(tables.checks(planted)["holds"])
+        return list(standings.checks(planted)["holds"])
 
     # Race, Race with top m, two Seq-PBs, Divide-and-Battle, and DKWT, which ties leave uncovered.
     assert verdicts([10, 5, 1e5, 1e5, 20, 1]) == [True] * 5

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxrum
-from jaxrum.studies.nowak import common, duels, ratings, two_step
+from jaxrum.studies.nowak import common, duel_costs, rating_costs, two_step
 
 
 def test_exponents_recover_a_power_law_and_flag_another():
@@ -51,8 +51,8 @@ def test_the_replication_reports_what_its_runs_gave(cli, tmp_path, monkeypatch):
         zeros = np.zeros(len(runs), np.int32)
         return zeros, np.full(len(runs), driver.n**2), zeros, zeros
 
-    monkeypatch.setattr(jaxrum.simulation, "run_on_devices", run_on_devices)
-    for part in (duels, ratings):
+    monkeypatch.setattr("jaxrum.simulation.experiment.run_on_devices", run_on_devices)
+    for part in (duel_costs, rating_costs):
         monkeypatch.setattr(part, "SIZES", (8, 16, 32))
     matrix, out = tmp_path / "matrix.txt", tmp_path / "out"
     np.savetxt(matrix, jaxrum.instances.p1(4))

@@ -10,15 +10,15 @@ import pytest
 
 import jaxrum
 from jaxrum import theory
-from jaxrum.model import RoundSampler
 from jaxrum.models import rum_tallies
-from jaxrum.protocol import Constant, Problem
+from jaxrum.protocol.model import RoundSampler
+from jaxrum.protocol.problem import Constant, Problem
 from jaxrum.studies import Options, replicate
-from jaxrum.studies.paper import claims, success, top_m
+from jaxrum.studies.paper import claims, figure_2, figure_3
 
 
 class Idle(RoundSampler):
-    def seat(self, subsets, mask):
+    def for_subsets(self, subsets, mask):
         raise AssertionError("a planted curve draws no rounds")
 
 
@@ -58,12 +58,12 @@ def plant(monkeypatch):
     monkeypatch.setattr(
         rum_tallies, "pairwise_mean", lambda *_: SimpleNamespace(seconds=lambda k: 0)
     )
-    monkeypatch.setattr(jaxrum.RUM, "_round_sampler", lambda *_: Idle())
+    monkeypatch.setattr(jaxrum.RUM, "round_sampler", lambda *_: Idle())
 
     finding = theory.Finding("Lemma 0", "A claim", "a value", holds=False, action="Nothing.")
     monkeypatch.setattr(theory, "audit", lambda: (finding,))
-    monkeypatch.setattr("jaxrum.simulation.problem_for", problem_for)
-    monkeypatch.setattr(top_m, "_ALL_LENGTHS", top_m._LENGTHS)
+    monkeypatch.setattr("jaxrum.simulation.experiment.problem_for", problem_for)
+    monkeypatch.setattr(figure_3, "_ALL_LENGTHS", figure_3._LENGTHS)
     return plant
 
 
@@ -72,10 +72,10 @@ def verdicts(rows):
 
 
 def test_the_cells_are_the_papers(plant):
-    cells = {name: study.dry_run() for name, study in success.studies(Options(full=True)).items()}
+    cells = {name: study.dry_run() for name, study in figure_2.studies(Options(full=True)).items()}
     for name, rows in cells.items():
         assert len(rows[["utilities", "noise"]].drop_duplicates()) == 16
-        assert rows["c"].tolist() == rows["noise"].map(top_m.PAPER_C).tolist()
+        assert rows["c"].tolist() == rows["noise"].map(figure_3.PAPER_C).tolist()
         for row in rows.itertuples():
             utilities = np.unique(getattr(jaxrum.instances, row.utilities)())
             assert row.k == len(getattr(jaxrum.instances, row.utilities)()) // 2

@@ -16,7 +16,8 @@ import jax
 import pandas as pd
 import pytest
 
-from jaxrum import JaxrumError, JaxrumWarning, files
+from jaxrum import JaxrumError, JaxrumWarning
+from jaxrum._util import files
 from jaxrum.noise import Logistic
 from jaxrum.study import Study, checkpoint, read_summary
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from scipy import stats
 
 import jaxrum
-from jaxrum.intervals import binomial_interval
+from jaxrum._util.intervals import binomial_interval
 from jaxrum.study import Study
-from jaxrum.study.stopping import anytime_interval, looks
+from jaxrum.study.half_width import anytime_interval, looks
 
 
 @given(st.integers(1, 10**10), st.floats(0, 1))

@@ -3,7 +3,7 @@ import csv
 import jax
 import pytest
 
-from jaxrum.compiling import compiler_options
+from jaxrum._util.compiling import compiler_options
 
 
 @pytest.fixture(scope="session")

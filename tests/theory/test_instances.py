@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from jaxrum import RUM, JaxrumError, instance_min_ar, min_ar, theory
-from jaxrum.theory import change_of_measure, instance
+from jaxrum.theory.bounds import change_of_measure
+from jaxrum.theory.instance import instance_min_ar as instance
 
 SIX = [0.9, 0.7, 0.6, 0.3, 0.25, 0.0]
 SCORES = np.linspace(-12, 12, 2001)

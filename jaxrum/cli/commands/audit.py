@@ -21,7 +21,7 @@ def command(
     from jaxrum import theory
 
     if plot is not None:
-        from jaxrum import plotting
+        from jaxrum._util import plotting
 
         plotting.save(theory.figure_1(), plot)
     findings = theory.audit()

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum.cli import options, runtime
 from jaxrum.cli.options import count_option
 from jaxrum.cli.output import JsonFlag, print_json
-from jaxrum.errors import JaxrumError, JaxrumWarning
 
 
 def command(
@@ -44,8 +44,9 @@ def command(
             raise JaxrumError(f"{output} is the data file: write the result to another path")
     runtime.start_jax()
 
-    from jaxrum import checks, data
-    from jaxrum.data.comparison import USUAL_NOISES
+    from jaxrum import data
+    from jaxrum._util import checks
+    from jaxrum.data.noise_comparison import USUAL_NOISES
 
     top = checks.whole("top", top)
     records = data.read(

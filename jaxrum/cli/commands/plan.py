@@ -45,7 +45,7 @@ def command(
     runtime.start_jax()
 
     from jaxrum.planning.advice import plan
-    from jaxrum.settings import build_model
+    from jaxrum.study.settings import build_model
 
     chosen = {key: settings[key] for key in ("k", "m", "schedule", "runs", "engine", "max_budget")}
     found = plan(seed, build_model(settings), epsilon, success, **chosen)

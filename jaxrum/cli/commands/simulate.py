@@ -69,7 +69,7 @@ def command(
     import numpy as np
 
     from jaxrum.algorithms.knockout import Knockout
-    from jaxrum.settings import build_experiment
+    from jaxrum.study.settings import build_experiment
 
     experiment = build_experiment(settings, lost_phase=lost_phase)
     if dry_run:

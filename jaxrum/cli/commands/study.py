@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jaxrum._util.errors import JaxrumError
 from jaxrum.cli import runtime
 from jaxrum.cli.commands.report import publish, show
 from jaxrum.cli.options import count_option
 from jaxrum.cli.output import JsonFlag, print_json
-from jaxrum.errors import JaxrumError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ def command(
 def _print_estimate(cells: "pd.DataFrame", *, json: bool) -> None:
     from rich.filesize import decimal
 
-    from jaxrum.display import duration
+    from jaxrum._util.display import duration
     from jaxrum.report import Table
 
     totals = {name: cells[name].sum() for name in ("runs", "stored_runs", "seconds", "bytes")}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrum._util.errors import JaxrumError
 from jaxrum.data.conventions import ENTRY_LIMIT, Conventions, with_unlisted
 from jaxrum.data.records import Comparisons, Floats, Ints
-from jaxrum.errors import JaxrumError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _spans(data: Comparisons, ties: str) -> _Spans:
     first, orders = data.starts[:-1], np.arange(len(data.sizes))
     if not data.tied.any():
         return _Spans(first, first, data.sizes, orders, np.ones(len(orders)))
-    order = data._order_of_entry
+    order = data.order_of_entry
     is_first: NDArray[np.bool_] = np.zeros(len(order), dtype=bool)
     is_first[first] = True
     alone = ~data.tied & ~np.append(data.tied[1:], False)

@@ -18,12 +18,12 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from jaxrum import precision
-from jaxrum.compiling import jit
-from jaxrum.data.likelihood.base import Couplings, Kernel, Likelihood
+from jaxrum._util import precision
+from jaxrum._util.compiling import jit
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.likelihood.event_sums import Couplings, Kernel, Likelihood
 from jaxrum.data.likelihood.events import Block
 from jaxrum.data.records import Floats, Ints
-from jaxrum.errors import JaxrumError
 from jaxrum.noise import Noise
 
 # The grid reaches log-odds ±30, and is densest in the middle.
@@ -39,7 +39,7 @@ def _tails(noise: Noise, x: Array) -> tuple[Array, Array]:
     return noise.cdf(x), jax.numpy.exp(noise.logsf(x))
 
 
-class Landscape:
+class NoiseGrid:
     """A noise of scale 1, with the points that a grid for it must follow."""
 
     def __init__(self, noise: Noise) -> None:
@@ -122,18 +122,18 @@ class Integrated(Likelihood):
     tolerance = 1e-5
 
     def __init__(
-        self, n: int, blocks: Sequence[Block], counts: Floats, landscape: Landscape, cells: int
+        self, n: int, blocks: Sequence[Block], counts: Floats, noise_grid: NoiseGrid, cells: int
     ) -> None:
         super().__init__(n, blocks, counts)
-        self.landscape, self.cells = landscape, cells
+        self.noise_grid, self.cells = noise_grid, cells
 
     def kernel(self, utilities: Floats, nudge: float = 0.0) -> tuple[Kernel, int]:
         """With a `nudge`, item n + i stands for item i with that much more utility."""
-        coarse = self.landscape.nodes(utilities, self.cells, nudge)
+        coarse = self.noise_grid.nodes(utilities, self.cells, nudge)
         fine = np.insert(coarse, range(1, len(coarse)), (coarse[1:] + coarse[:-1]) / 2)
         shifts = np.concatenate([utilities, utilities + nudge]) if nudge else utilities
-        lower, upper = self.landscape.tails(fine - shifts[:, None])
-        spread = self.landscape.spread
+        lower, upper = self.noise_grid.tails(fine - shifts[:, None])
+        spread = self.noise_grid.spread
         finer = _Tables.of(fine, lower, upper, spread)
         coarser = _Tables.of(coarse, lower[:, ::2], upper[:, ::2], spread)
 
@@ -148,7 +148,7 @@ class Integrated(Likelihood):
 
     def information(self, utilities: Floats) -> Floats:
         """Differences of the score, with one place of every event nudged at a time."""
-        nudge = _NUDGE * self.landscape.spread
+        nudge = _NUDGE * self.noise_grid.spread
         kernel, size = self.kernel(utilities, nudge)
         couplings = Couplings(self.n)
         for items, m, weights in self.pieces(size):

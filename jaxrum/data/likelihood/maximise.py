@@ -8,9 +8,9 @@ import numpy as np
 import optax
 from scipy import linalg
 
-from jaxrum import precision
-from jaxrum.compiling import jit
-from jaxrum.data.likelihood.base import Likelihood
+from jaxrum._util import precision
+from jaxrum._util.compiling import jit
+from jaxrum.data.likelihood.event_sums import Likelihood
 from jaxrum.data.records import Floats
 
 _LBFGS = optax.scale_by_lbfgs()
@@ -69,7 +69,7 @@ class Metric:
         return inverse
 
 
-class Summit(NamedTuple):
+class Maximum(NamedTuple):
     """Where a climb ended. If the curvature there is not that of a maximum, `metric` is older."""
 
     point: Point
@@ -78,7 +78,7 @@ class Summit(NamedTuple):
     curved: bool
 
 
-class Objective:
+class LogPosterior:
     """A log-likelihood, less ``ridge``/2 times the sum of the squared utilities."""
 
     def __init__(self, likelihood: Likelihood, ridge: float) -> None:
@@ -100,7 +100,7 @@ class Objective:
             return None
 
 
-def maximise(objective: Objective, point: Point, metric: Metric, accuracy: float) -> Summit:
+def maximise(objective: LogPosterior, point: Point, metric: Metric, accuracy: float) -> Maximum:
     """Climb until Newton's step, by the curvature where it ends, is under `accuracy`."""
     # Far from the top the curvature soon goes stale, so it is renewed early where that is cheap.
     short = _SHORT_CLIMBS if objective.likelihood.information_is_cheap else ()
@@ -111,11 +111,11 @@ def maximise(objective: Objective, point: Point, metric: Metric, accuracy: float
         converged = bool(np.abs(metric.newton_step(point.gradient)).max() < accuracy)
         if converged or point is before:
             break
-    return Summit(point, metric, converged, local is not None)
+    return Maximum(point, metric, converged, local is not None)
 
 
 def climb(
-    objective: Objective, point: Point, metric: Metric, accuracy: float, steps: int = _STEPS
+    objective: LogPosterior, point: Point, metric: Metric, accuracy: float, steps: int = _STEPS
 ) -> Point:
     """Some steps of L-BFGS. Scaled by the metric's size, a step of length 1 is a modest one."""
     n = len(point.utilities)
@@ -138,7 +138,7 @@ def climb(
     return point
 
 
-def _search(objective: Objective, start: Point, direction: Floats) -> tuple[float, Point]:
+def _search(objective: LogPosterior, start: Point, direction: Floats) -> tuple[float, Point]:
     """Backtrack until the objective has risen. Bounded noise makes it −∞ beyond some point.
 
     Near the top a rise is smaller than the value's error, and the slope judges instead, as in

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxrum.data.likelihood.base import Couplings, Kernel, Likelihood
+from jaxrum.data.likelihood.event_sums import Couplings, Kernel, Likelihood
 from jaxrum.data.records import Floats, Ints
 
 _ENTRIES = 2**15

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrum import checks
-from jaxrum.data.readers import formats, frames, preflib, text, workbook
-from jaxrum.data.readers.table import Options
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import delimited, formats, frames, preflib, workbook
+from jaxrum.data.readers.table import ReadingOptions
 from jaxrum.data.records import Comparisons, Data, RatingCounts
-from jaxrum.errors import JaxrumError
 
 
 def read(
@@ -43,11 +43,11 @@ def read(
 
     `columns`, `levels` and `ignore` may also be text with commas, such as ``"item=brand,rank=r"``.
     """
-    options = Options.checked(columns, levels, ignore, zero, decimal)
+    options = ReadingOptions.checked(columns, levels, ignore, zero, decimal)
     if format is not None:
         checks.one_of("format", format, ["preflib", *formats.READERS])
     if isinstance(source, Comparisons | RatingCounts):
-        if format or encoding or options != Options():
+        if format or encoding or options != ReadingOptions():
             raise JaxrumError("these data are already read: give the reading options to read()")
         return source
     if not isinstance(source, str | os.PathLike):
@@ -58,8 +58,10 @@ def read(
         raise JaxrumError(f"{source}: {error}") from None
 
 
-def _read_file(path: Path, format: str | None, options: Options, encoding: str | None) -> Data:
-    raw = text.read_bytes(path)
+def _read_file(
+    path: Path, format: str | None, options: ReadingOptions, encoding: str | None
+) -> Data:
+    raw = delimited.read_bytes(path)
     if raw.startswith(b"PAR1"):
         return formats.read_table(frames.from_parquet(raw), format, options)
     data: Data
@@ -70,13 +72,13 @@ def _read_file(path: Path, format: str | None, options: Options, encoding: str |
         except JaxrumError as error:
             raise JaxrumError(". ".join([str(error), *notes])) from None
     else:
-        content, notes = text.decode(raw, encoding)
+        content, notes = delimited.decode(raw, encoding)
         if format == "preflib" or (format is None and preflib.recognises(content)):
-            if options != Options():
+            if options != ReadingOptions():
                 raise JaxrumError("it is a PrefLib file, so it has no columns to name or describe")
             data = preflib.read_preflib(content)
         else:
-            data = formats.read_table(text.DelimitedText(content), format, options)
+            data = formats.read_table(delimited.DelimitedText(content), format, options)
     return dataclasses.replace(data, notes=notes + data.notes)
 
 

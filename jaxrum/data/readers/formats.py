@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 
-from jaxrum.data.readers import cells, long, pairs, ranks, ratings, roles, totals, wide
-from jaxrum.data.readers.table import Options, Sheet, Table
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import long, pairs, ranks, rating_tables, roles, totals, values, wide
+from jaxrum.data.readers.table import ReadingOptions, Sheet, TextTable
 from jaxrum.data.records import Data, listing
-from jaxrum.errors import JaxrumError
 
-READERS: dict[str, Callable[[Table, Options], Data]] = {
+READERS: dict[str, Callable[[TextTable, ReadingOptions], Data]] = {
     "orders": wide.read_orders,
     "ranks": ranks.read_ranks,
     "rankings": long.read_rankings,
     "choices": long.read_choices,
     "battles": pairs.read_battles,
     "matrix": pairs.read_matrix,
-    "ratings": ratings.read_ratings,
-    "rating-counts": ratings.read_rating_counts,
+    "ratings": rating_tables.read_ratings,
+    "rating-counts": rating_tables.read_rating_counts,
 }
 
 
-def read_table(sheet: Sheet, format: str | None, options: Options) -> Data:
+def read_table(sheet: Sheet, format: str | None, options: ReadingOptions) -> Data:
     """The data in a sheet, in the given format or the one that it shows."""
     if not sheet.sample:
         raise JaxrumError("it is empty")
@@ -37,7 +37,7 @@ def read_table(sheet: Sheet, format: str | None, options: Options) -> Data:
 
 
 def _layout(
-    sample: list[list[str]], format: str | None, options: Options
+    sample: list[list[str]], format: str | None, options: ReadingOptions
 ) -> tuple[int, bool, str | None]:
     """The rows above the table, whether it has a header, and the format that it shows."""
     filled = [sum(map(bool, row)) for row in sample]
@@ -65,11 +65,11 @@ def _layout(
 
 def _mostly_names(sample: list[list[str]]) -> bool:
     filled = [cell for row in sample for cell in row if cell]
-    numbers = sum(bool(ranks.ORDINAL.fullmatch(cell)) or cells.is_number(cell) for cell in filled)
+    numbers = sum(bool(ranks.ORDINAL.fullmatch(cell)) or values.is_number(cell) for cell in filled)
     return 2 * numbers < len(filled)
 
 
-def _counts_levels(names: list[str], others: list[list[str]], options: Options) -> bool:
+def _counts_levels(names: list[str], others: list[list[str]], options: ReadingOptions) -> bool:
     """Bare numbers as names may be codes for the items of a table of ranks, rather than levels."""
     scale = roles.scale(names, options)
     if options.levels or not all(names[j].lstrip("-").isdigit() for j in scale):
@@ -80,7 +80,7 @@ def _counts_levels(names: list[str], others: list[list[str]], options: Options) 
     return consecutive and 2 * ranked <= len(others) and "item" in roles.candidates(names, options)
 
 
-def _formats_shown(names: list[str], others: list[list[str]], options: Options) -> list[str]:
+def _formats_shown(names: list[str], others: list[list[str]], options: ReadingOptions) -> list[str]:
     """The formats whose columns this header has, likeliest first."""
     found = set(roles.candidates(names, options))
     # 1st, 2nd … name places once, in a header. On every row, they are ranks.
@@ -111,7 +111,7 @@ def _matrix_layout(sample: list[list[str]], filled: list[int]) -> tuple[int, boo
             cornered = row[0].casefold() not in sides or len(row) < len(below[0])
             if (
                 cornered
-                and not cells.is_number(row[0])
+                and not values.is_number(row[0])
                 and not _mostly_names([r[1:] for r in below])
             ):
                 return skip, True
@@ -125,4 +125,4 @@ def _matrix_layout(sample: list[list[str]], filled: list[int]) -> tuple[int, boo
 
 
 def _numeric(row: list[str]) -> bool:
-    return all(cells.is_number(cell) or cell.casefold() in cells.MISSING for cell in row)
+    return all(values.is_number(cell) or cell.casefold() in values.MISSING for cell in row)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from jaxrum.data.readers.table import Sheet, Table, clean
-from jaxrum.errors import JaxrumError
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers.table import Sheet, TextTable, clean
 
 # A compressed file can unpack to far more than its size.
 CELL_LIMIT = 5 * 10**8
@@ -31,10 +31,10 @@ class Frame(Sheet):
         rows = [self._names] * self._has_header + list(map(list, head))
         self.sample = [[clean(cell) for cell in row] for row in rows]
 
-    def table(self, skip: int, *, header: bool = True) -> Table:
+    def table(self, skip: int, *, header: bool = True) -> TextTable:
         first = max(skip + header - self._has_header, 0)
         cells = [pa.chunked_array([_as_cells(column.array[first:])]) for column in self._columns]
-        return Table(
+        return TextTable(
             names=self.sample[skip] if header else [],
             cells=cells,
             numbers=np.arange(len(cells[0])) + first,

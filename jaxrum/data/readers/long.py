@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum.data.readers import cells, orders, roles
-from jaxrum.data.readers.table import Column, Options, Table
+from jaxrum.data.readers import orders, roles, values
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
 from jaxrum.data.records import Comparisons, Floats, Ints, listing
 
 
-def read_choices(table: Table, options: Options) -> Comparisons:
+def read_choices(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Situation, item, chosen: a flag, or the name of the item chosen."""
     found, situation, counts = _situations(table, options, "choices", "chosen")
     offered = table.column(found["item"][0])
-    items, codes = cells.item_codes(table, [offered])
+    items, codes = values.item_codes(table, [offered])
     chosen = _chosen(table, table.column(found["chosen"][0]), offered)
     times = np.bincount(situation, chosen)
     if (times != 1).any():
@@ -38,11 +38,11 @@ def read_choices(table: Table, options: Options) -> Comparisons:
     )  # fmt: skip
 
 
-def read_rankings(table: Table, options: Options) -> Comparisons:
+def read_rankings(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Situation, item, rank. A blank rank puts an item that was shown below the ranked ones."""
     found, situation, counts = _situations(table, options, "rankings", "rank")
-    items, codes = cells.item_codes(table, [table.column(found["item"][0])])
-    rank = cells.numbers(table, table.column(found["rank"][0]), options)
+    items, codes = values.item_codes(table, [table.column(found["item"][0])])
+    rank = values.numbers(table, table.column(found["rank"][0]), options)
     row = np.arange(len(table))
     if orders.zero_is_unranked(table, situation, rank, row, options):
         row = row[rank != 0]
@@ -59,7 +59,7 @@ def read_rankings(table: Table, options: Options) -> Comparisons:
 
 
 def _situations(
-    table: Table, options: Options, format: str, outcome: str
+    table: TextTable, options: ReadingOptions, format: str, outcome: str
 ) -> tuple[roles.Roles, Ints, Floats]:
     """The columns, each row's situation, and how often each situation was seen."""
     found = roles.assign(table, options, ("situation", "item", outcome), "count")
@@ -73,7 +73,7 @@ def _situations(
         if (blank := column.among([""])).any():
             raise table.error(int(blank.argmax()), f"{column.name!r} is blank")
         situation = np.unique(situation * len(table) + column.codes, return_inverse=True)[1]
-    by_row = cells.counts(table, roles.one(found, "count"), options)
+    by_row = values.counts(table, roles.one(found, "count"), options)
     counts = by_row[np.unique(situation, return_index=True)[1]]
     if (differs := by_row != counts[situation]).any():
         raise table.error(
@@ -84,11 +84,11 @@ def _situations(
     return found, situation, counts
 
 
-def _chosen(table: Table, column: Column, offered: Column) -> NDArray[np.bool_]:
+def _chosen(table: TextTable, column: Column, offered: Column) -> NDArray[np.bool_]:
     index = {name: code for code, name in enumerate(offered.labels)}
     named = np.array([index.get(label, -1) for label in column.labels])[column.codes]
-    if (named >= 0).sum() <= column.among(cells.YES + cells.NO).sum():
-        return cells.flags(table, column)
+    if (named >= 0).sum() <= column.among(values.YES + values.NO).sum():
+        return values.flags(table, column)
     if (named < 0).any():
         row = int((named < 0).argmax())
         raise table.error(row, f"{listing([column.cell(row)])} is chosen, but is never offered")

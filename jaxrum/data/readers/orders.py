@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jaxrum.data.readers.table import Options, Table
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers.table import ReadingOptions, TextTable
 from jaxrum.data.records import Comparisons, Floats, Ints, Kind
-from jaxrum.errors import JaxrumError
 
 
 def assemble(
-    table: Table,
+    table: TextTable,
     kind: Kind,
     items: tuple[str, ...],
     counts: Floats,
@@ -43,7 +43,9 @@ def assemble(
     return Comparisons(kind, items, item[by_rank], tied, starts, counts[sizes > 0], shown, notes)
 
 
-def zero_is_unranked(table: Table, order: Ints, rank: Floats, row: Ints, options: Options) -> bool:
+def zero_is_unranked(
+    table: TextTable, order: Ints, rank: Floats, row: Ints, options: ReadingOptions
+) -> bool:
     """Whether a rank of 0 marks an item that was left out, rather than the first place."""
     if (rank < 0).any():
         entry = int((rank < 0).argmax())

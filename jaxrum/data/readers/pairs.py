@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxrum.data.readers import cells, roles, totals
-from jaxrum.data.readers.table import Column, Options, Table, key
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import roles, totals, values
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable, key
 from jaxrum.data.records import COUNT_LIMIT, Comparisons, Floats, Ints, Kind, listing
-from jaxrum.errors import JaxrumError
 
 _LEFT, _RIGHT, _TIE, _UNKNOWN = 0, 1, 2, -1
 _OUTCOMES = {
@@ -18,7 +18,7 @@ _TIE_COLUMNS = ("tie", "tied", "istie", "draw", "isdraw")
 _ROUNDING = 0.0101
 
 
-def read_battles(table: Table, options: Options) -> Comparisons:
+def read_battles(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Left, right and winner, which is a side, an item or a tie; or winner and loser."""
     there = roles.candidates(table.names, options)
     sided = "loser" not in there or ("loser" not in options.columns and "left" in options.columns)
@@ -29,23 +29,23 @@ def read_battles(table: Table, options: Options) -> Comparisons:
     )
     roles.settle(table, found, "battles", flagged[:1])
     sides = [table.column(found[role][0]) for role in needed[:2]]
-    items, pairs = cells.item_codes(table, sides)
+    items, pairs = values.item_codes(table, sides)
     if (same := pairs[:, 0] == pairs[:, 1]).any():
         row = int(same.argmax())
         raise table.error(row, f"{items[pairs[row, 0]]!r} is listed twice, against itself")
     if sided:
         outcome = _outcomes(table, table.column(found["winner"][0]), sides, items, pairs)
     elif flagged:
-        outcome = np.where(cells.flags(table, table.column(flagged[0])), _TIE, _LEFT)
+        outcome = np.where(values.flags(table, table.column(flagged[0])), _TIE, _LEFT)
     else:
         outcome = np.full(len(table), _LEFT)
     pairs = np.where(outcome[:, None] == _RIGHT, pairs[:, ::-1], pairs)
-    counts = cells.counts(table, roles.one(found, "count"), options)
+    counts = values.counts(table, roles.one(found, "count"), options)
     return _as_comparisons(table, "battles", items, pairs, outcome == _TIE, counts)
 
 
 def _outcomes(
-    table: Table, winner: Column, sides: list[Column], items: tuple[str, ...], pairs: Ints
+    table: TextTable, winner: Column, sides: list[Column], items: tuple[str, ...], pairs: Ints
 ) -> Ints:
     """The whole column names either items or sides, so an item may be called ``a`` or ``tie``."""
     words = {word: outcome for outcome, listed in _OUTCOMES.items() for word in listed.split()}
@@ -75,13 +75,13 @@ def _outcomes(
     return valid[0]
 
 
-def read_matrix(table: Table, options: Options) -> Comparisons:
+def read_matrix(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Entry (i, j) is how often i beat j, or the probability that it does."""
     items, columns = _matrix_sides(table, options)
     n = len(items)
     if (short := table.widths <= max(columns)).any():
         raise table.error(int(short.argmax()), f"it has fewer than {n} entries: is it cut short?")
-    matrix = np.stack([cells.numbers(table, table.column(j), options) for j in columns], axis=1)
+    matrix = np.stack([values.numbers(table, table.column(j), options) for j in columns], axis=1)
 
     def refuse(wrong: np.ndarray, problem: str) -> None:
         if wrong.any():
@@ -112,14 +112,14 @@ def read_matrix(table: Table, options: Options) -> Comparisons:
     return _as_comparisons(table, kind, items, pairs, np.zeros(len(pairs), bool), wins[wins > 0])
 
 
-def _matrix_sides(table: Table, options: Options) -> tuple[tuple[str, ...], list[int]]:
+def _matrix_sides(table: TextTable, options: ReadingOptions) -> tuple[tuple[str, ...], list[int]]:
     """The items, in the order of the rows, and each one's column."""
     n, filled = len(table), table.filled()
     while len(filled) > n + 1 and _is_aside(table, filled[-1], options):
         table.notes.append(f"Not used: {table.column(filled.pop()).name!r}.")
     last = max(filled, default=0)
     labelled = not all(
-        cells.is_number(label) or label.casefold() in cells.MISSING
+        values.is_number(label) or label.casefold() in values.MISSING
         for label in table.column(0).labels
     )
     top = [name for name in table.names[: max(last, n) + 1] if name]
@@ -146,15 +146,20 @@ def _matrix_sides(table: Table, options: Options) -> tuple[tuple[str, ...], list
     return items, [position[name.casefold()] for name in items]
 
 
-def _is_aside(table: Table, index: int, options: Options) -> bool:
+def _is_aside(table: TextTable, index: int, options: ReadingOptions) -> bool:
     """Whether a column to the right of a matrix holds totals or remarks."""
     column = table.column(index)
     named = key(column.name) in (*totals.WORDS, *map(key, options.ignore))
-    return named or not any(map(cells.is_number, column.labels))
+    return named or not any(map(values.is_number, column.labels))
 
 
 def _as_comparisons(
-    table: Table, kind: Kind, items: tuple[str, ...], pairs: Ints, drawn: np.ndarray, counts: Floats
+    table: TextTable,
+    kind: Kind,
+    items: tuple[str, ...],
+    pairs: Ints,
+    drawn: np.ndarray,
+    counts: Floats,
 ) -> Comparisons:
     tied = np.stack([np.zeros_like(drawn), drawn], axis=1).ravel()
     starts = 2 * np.arange(len(pairs) + 1)

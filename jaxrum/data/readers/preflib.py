@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxrum.data.readers import cells
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import values
 from jaxrum.data.readers.table import clean
 from jaxrum.data.records import COUNT_LIMIT, Comparisons, listing
-from jaxrum.errors import JaxrumError
 
 Lines = Iterator[tuple[int, str]]
 
@@ -42,7 +42,7 @@ def recognises(content: str) -> bool:
     second = first and _OLD_NAME.fullmatch(head[2])
     if not (first and second and int(first[1]) + 1 == int(second[1])):
         return False
-    return first[1] != "0" or not all(map(cells.is_number, first[2].split(","))) or len(head) > 4
+    return first[1] != "0" or not all(map(values.is_number, first[2].split(","))) or len(head) > 4
 
 
 def read_preflib(content: str) -> Comparisons:
@@ -89,7 +89,7 @@ def read_preflib(content: str) -> Comparisons:
     weights = np.array(counts, dtype=float)
     if blank := weights[size == 0].sum():
         notes.append(f"Left out, as they rank nothing: {blank:,.0f} of the ballots.")
-    items = cells.kept_apart(list(names.values()), notes)
+    items = values.kept_apart(list(names.values()), notes)
     starts = np.append(0, np.cumsum(size[size > 0]))
     return Comparisons(
         "rankings", items, entries, np.array(tied, bool), starts, weights[size > 0],

@@ -4,16 +4,16 @@ import re
 
 import numpy as np
 
-from jaxrum.data.readers import cells, orders, roles
-from jaxrum.data.readers.table import Column, Options, Table, key
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import orders, roles, values
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable, key
 from jaxrum.data.records import Comparisons, Floats
-from jaxrum.errors import JaxrumError
 
 ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)( place| choice)?$", re.I)
 _NAME_THEM = "give the format and name the columns, as in --format choices --columns item=NAME"
 
 
-def read_ranks(table: Table, options: Options) -> Comparisons:
+def read_ranks(table: TextTable, options: ReadingOptions) -> Comparisons:
     """1 is best, and an item with a blank or 0 is left out."""
     found, columns = number_columns(table, options)
     if (label := _items_down_the_side(table, columns, options)) is not None:
@@ -32,12 +32,12 @@ def read_ranks(table: Table, options: Options) -> Comparisons:
     if orders.zero_is_unranked(table, row, ranks[row, item], row, options):
         row, item = np.nonzero(ranks > 0)
     return orders.assemble(
-        table, "rankings", items, cells.counts(table, roles.one(found, "count"), options),
+        table, "rankings", items, values.counts(table, roles.one(found, "count"), options),
         order=row, item=item, rank=ranks[row, item], row=row, shown=False,
     )  # fmt: skip
 
 
-def doubt_about_ranks(table: Table, options: Options) -> str | None:
+def doubt_about_ranks(table: TextTable, options: ReadingOptions) -> str | None:
     """Why a table with no known columns may not be one of ranks, and the way out."""
     if set(options.columns) - {"situation", "count"} or options.levels:
         return f"not all the columns that the options call for are there: {_NAME_THEM}"
@@ -62,7 +62,7 @@ def doubt_about_ranks(table: Table, options: Options) -> str | None:
     return None
 
 
-def number_columns(table: Table, options: Options) -> tuple[roles.Roles, list[int]]:
+def number_columns(table: TextTable, options: ReadingOptions) -> tuple[roles.Roles, list[int]]:
     """The count and situation columns, if any, and the other named ones that hold numbers."""
     found = roles.assign(table, options, (), "count situation")
     if "count" not in options.columns and {"m", "n"} <= set(map(key, table.names)):
@@ -71,24 +71,24 @@ def number_columns(table: Table, options: Options) -> tuple[roles.Roles, list[in
         found |= {"count": counting} if counting else {}
     named = [j for j in table.filled() if j < len(table.names) and table.names[j]]
     columns = roles.other_columns(table, found, options, named)
-    return found, [j for j in columns if any(map(cells.is_number, _bare(table, j).labels))]
+    return found, [j for j in columns if any(map(values.is_number, _bare(table, j).labels))]
 
 
-def column_items(table: Table, columns: list[int]) -> tuple[str, ...]:
+def column_items(table: TextTable, columns: list[int]) -> tuple[str, ...]:
     items = tuple(table.names[j] for j in columns)
     if len(set(items)) < len(items):
         raise JaxrumError(f"two columns are called {max(items, key=items.count)!r}")
     return items
 
 
-def _without_identifiers(table: Table, columns: list[int]) -> list[int]:
+def _without_identifiers(table: TextTable, columns: list[int]) -> list[int]:
     """With more rows than items, an item's rank must repeat. A judge's number does not."""
     if len(table) <= len(columns):
         return columns
     return [j for j in columns if len(set(table.column(j).labels) - {""}) < len(table)]
 
 
-def _rank_beyond(table: Table, ranks: Floats, columns: list[int]) -> str | None:
+def _rank_beyond(table: TextTable, ranks: Floats, columns: list[int]) -> str | None:
     for row, place in np.argwhere(ranks > len(columns))[:1]:
         name, few = table.names[columns[place]], (ranks[:, place] > len(columns)).mean() < 0.1
         return (
@@ -99,10 +99,12 @@ def _rank_beyond(table: Table, ranks: Floats, columns: list[int]) -> str | None:
     return None
 
 
-def _items_down_the_side(table: Table, columns: list[int], options: Options) -> int | None:
+def _items_down_the_side(
+    table: TextTable, columns: list[int], options: ReadingOptions
+) -> int | None:
     """The column of names, if every other one ranks all the rows and the rows are no rankings."""
     filled = table.filled()
-    worded = [j for j in filled if not all(map(cells.is_number, table.column(j).labels))]
+    worded = [j for j in filled if not all(map(values.is_number, table.column(j).labels))]
     label = next(iter(worded or filled), 0)
     judges = [j for j in columns if j != label]
     distinct = all(len(table.column(j).labels) == len(table) for j in (label, *judges))
@@ -118,10 +120,12 @@ def _all_rankings(rows: Floats) -> bool:
     return bool((np.sort(rows, axis=1) == np.arange(1, rows.shape[1] + 1)).all())
 
 
-def _read_transposed(table: Table, label: int, columns: list[int], options: Options) -> Comparisons:
+def _read_transposed(
+    table: TextTable, label: int, columns: list[int], options: ReadingOptions
+) -> Comparisons:
     judges = [j for j in columns if j != label]
     roles.settle(table, {"item": [label]}, "ranks with a column for each judge (1 is best)", judges)
-    items, codes = cells.item_codes(table, [table.column(label)])
+    items, codes = values.item_codes(table, [table.column(label)])
     ranks = _ranks(table, judges, options)
     row, judge = np.indices(ranks.shape).reshape(2, -1)
     return orders.assemble(
@@ -130,11 +134,11 @@ def _read_transposed(table: Table, label: int, columns: list[int], options: Opti
     )  # fmt: skip
 
 
-def _bare(table: Table, index: int) -> Column:
+def _bare(table: TextTable, index: int) -> Column:
     """The column with 1st, 2nd … as 1, 2 …"""
     column = table.column(index)
     return column._replace(labels=[ORDINAL.sub(r"\1", label) for label in column.labels])
 
 
-def _ranks(table: Table, columns: list[int], options: Options) -> Floats:
-    return np.stack([cells.numbers(table, _bare(table, j), options) for j in columns], axis=1)
+def _ranks(table: TextTable, columns: list[int], options: ReadingOptions) -> Floats:
+    return np.stack([values.numbers(table, _bare(table, j), options) for j in columns], axis=1)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from jaxrum.data.readers.table import ROLES, Options, Table, key
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers.table import ROLES, ReadingOptions, TextTable, key
 from jaxrum.data.records import listing
-from jaxrum.errors import JaxrumError
 
 Roles = dict[str, list[int]]
 
@@ -51,7 +51,7 @@ _SCALES = (("unfunny", "somewhatfunny", "funny"), ("notfunny", "somewhatfunny", 
 _LEVEL = re.compile(r"(?:(?:stars?|rating|score|count)[ _]?)?(-?\d{1,6})(?:[ _-]?stars?)?", re.I)
 
 
-def candidates(names: Sequence[str], options: Options) -> Roles:
+def candidates(names: Sequence[str], options: ReadingOptions) -> Roles:
     """The columns that could play each role. Those that the user named play no other."""
     keys = [key(name) for name in names]
     taken = {key(name) for given in (options.ignore, *options.columns.values()) for name in given}
@@ -68,7 +68,9 @@ def candidates(names: Sequence[str], options: Options) -> Roles:
     return roles
 
 
-def assign(table: Table, options: Options, needed: Sequence[str], optional: str = "") -> Roles:
+def assign(
+    table: TextTable, options: ReadingOptions, needed: Sequence[str], optional: str = ""
+) -> Roles:
     """The columns of the needed roles and of the `optional` ones that are there."""
     found = candidates(table.names, options)
     found |= {role: list(map(table.find, names)) for role, names in options.columns.items()}
@@ -95,14 +97,16 @@ def one(roles: Roles, role: str) -> int | None:
     return roles[role][0] if role in roles else None
 
 
-def other_columns(table: Table, found: Roles, options: Options, among: list[int]) -> list[int]:
+def other_columns(
+    table: TextTable, found: Roles, options: ReadingOptions, among: list[int]
+) -> list[int]:
     """Those that have no role, are not ignored, and are not a saved DataFrame's index."""
     taken = {*map(table.find, options.ignore), *(j for js in found.values() for j in js)}
     indexes = {j for j, name in enumerate(table.names) if key(name) in ("", "unnamed0")}
     return [j for j in among if j not in taken | indexes]
 
 
-def settle(table: Table, roles: Roles, format: str, also: Sequence[int] = ()) -> None:
+def settle(table: TextTable, roles: Roles, format: str, also: Sequence[int] = ()) -> None:
     """Check that the rows reach the columns in use, and say which those are."""
     used = [*also, *(j for indices in roles.values() for j in indices)]
     table.check_shape(used)
@@ -127,7 +131,7 @@ def places(names: Sequence[str]) -> list[int]:
     return [index for _, index in sorted(found)] if len(found) > 1 else []
 
 
-def scale(names: Sequence[str], options: Options) -> dict[int, float]:
+def scale(names: Sequence[str], options: ReadingOptions) -> dict[int, float]:
     """The columns that count a level of rating each, and the level's value."""
     keys = [key(name) for name in names]
     for levels in [tuple(map(key, options.levels))] if options.levels else _SCALES:

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from jaxrum import checks
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.data.records import Ints, listing
-from jaxrum.errors import JaxrumError
 
 ROLES = (
     *("situation", "item", "rank", "chosen", "rating", "ranking"),
@@ -34,7 +34,7 @@ def key(name: str) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class ReadingOptions:
     """What the user has said about a table; see `read`."""
 
     columns: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
@@ -51,7 +51,7 @@ class Options:
         ignore: Sequence[str] | None,
         zero: str | None,
         decimal: str | None,
-    ) -> "Options":
+    ) -> "ReadingOptions":
         columns = _roles_in(columns) if isinstance(columns, str) else columns
         if not isinstance(columns, Mapping | None):
             raise JaxrumError("columns must map roles to names, such as {'item': 'brand'}")
@@ -110,7 +110,7 @@ class Column(NamedTuple):
 
 
 @dataclasses.dataclass
-class Table:
+class TextTable:
     """The rows below a header. Readers add to `notes` what they skip or assume."""
 
     names: list[str]
@@ -203,5 +203,5 @@ class Sheet(abc.ABC):
     """The first rows that have anything in them, cleaned."""
 
     @abc.abstractmethod
-    def table(self, skip: int, *, header: bool = True) -> Table:
+    def table(self, skip: int, *, header: bool = True) -> TextTable:
         """All that follows the first `skip` such rows."""

@@ -6,15 +6,15 @@ import re
 
 import numpy as np
 
-from jaxrum.data.readers import cells, orders, roles
-from jaxrum.data.readers.table import Column, Options, Table
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import orders, roles, values
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
 from jaxrum.data.records import Comparisons, Ints, listing
-from jaxrum.errors import JaxrumError
 
 _SIGNS = re.compile(r"\s*([>=])\s*")
 
 
-def read_orders(table: Table, options: Options) -> Comparisons:
+def read_orders(table: TextTable, options: ReadingOptions) -> Comparisons:
     """A column for each place, best first; or one column of text such as ``a > b = c``."""
     places = roles.places(table.names)
     found = roles.assign(table, options, (), "count situation" + " ranking" * (not places))
@@ -37,15 +37,15 @@ def read_orders(table: Table, options: Options) -> Comparisons:
         ranks = np.broadcast_to(np.arange(len(places)), (len(table), len(places)))
     if not columns:
         raise JaxrumError("it ranks no items")
-    items, codes = cells.item_codes(table, columns, blank=True)
+    items, codes = values.item_codes(table, columns, blank=True)
     row, place = np.nonzero(codes >= 0)
     return orders.assemble(
-        table, "rankings", items, cells.counts(table, roles.one(found, "count"), options),
+        table, "rankings", items, values.counts(table, roles.one(found, "count"), options),
         order=row, item=codes[row, place], rank=ranks[row, place], row=row, shown=False,
     )  # fmt: skip
 
 
-def _check_they_hold_items(table: Table, columns: list[Column]) -> None:
+def _check_they_hold_items(table: TextTable, columns: list[Column]) -> None:
     """A column of judges or remarks shares no name with the columns of places, which share many."""
     seen = collections.Counter(label for column in columns for label in column.labels if label)
     apart = [column for column in columns if all(seen[label] < 2 for label in column.labels)]
@@ -56,7 +56,7 @@ def _check_they_hold_items(table: Table, columns: list[Column]) -> None:
         )
 
 
-def _split_rankings(table: Table, column: Column) -> tuple[list[Column], Ints]:
+def _split_rankings(table: TextTable, column: Column) -> tuple[list[Column], Ints]:
     """A column of names for each place, and each row's ranks."""
     parts = [_SIGNS.split(label) for label in column.labels]
     if max(map(len, parts)) == 1:

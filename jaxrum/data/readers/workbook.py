@@ -6,10 +6,10 @@ import warnings
 import zipfile
 from typing import Any
 
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers.delimited import BYTE_LIMIT, DelimitedText
 from jaxrum.data.readers.frames import as_text
-from jaxrum.data.readers.text import BYTE_LIMIT, DelimitedText
 from jaxrum.data.records import listing
-from jaxrum.errors import JaxrumError
 
 MAGIC = b"PK\x03\x04"
 

@@ -26,7 +26,7 @@ def _next(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, ...]:
     return v, u32(a ^ d), u32(b ^ c), u32(c ^ shifted), u32(u32(d << u32(11)) | (d >> u32(21)))
 
 
-def _handicaps(utilities: np.ndarray, noise: str) -> np.ndarray:
+def _offsets(utilities: np.ndarray, noise: str) -> np.ndarray:
     shifts = utilities - utilities.max()
     return (np.exp(-shifts) if noise in ("gumbel", "exponential") else shifts).astype(f32)
 
@@ -36,26 +36,24 @@ def looping(utilities: np.ndarray, noise: str) -> Callable[[int], np.ndarray]:
     kind = ["uniform", "exponential", "gumbel", "normal"].index(noise)
 
     @_compiled
-    def wins(rng: Any, handicaps: np.ndarray, rounds: int) -> np.ndarray:
+    def wins(rng: Any, offsets: np.ndarray, rounds: int) -> np.ndarray:
         a, b, c, d = rng.integers(1, 2**32, 4).astype(u32)
-        total = np.zeros(len(handicaps), np.int64)
+        total = np.zeros(len(offsets), np.int64)
         for _ in range(rounds):
             top, winner = f32(-1e30), 0
-            for item, handicap in enumerate(handicaps):
+            for item, offset in enumerate(offsets):
                 if kind == 3:
-                    score = handicap + f32(rng.standard_normal())
+                    score = offset + f32(rng.standard_normal())
                 else:
                     v, a, b, c, d = _next(a, b, c, d)
-                    score = (
-                        handicap - v if kind == 0 else handicap * (-v if kind == 1 else math.log(v))
-                    )
+                    score = offset - v if kind == 0 else offset * (-v if kind == 1 else math.log(v))
                 winner = item if score > top else winner
                 top = max(top, score)
             total[winner] += 1
         return total
 
     rng = np.random.Generator(np.random.SFC64(0))
-    return lambda rounds: wins(rng, _handicaps(utilities, noise), rounds)
+    return lambda rounds: wins(rng, _offsets(utilities, noise), rounds)
 
 
 @_inline
@@ -84,22 +82,20 @@ def vectorised(utilities: np.ndarray, noise: str) -> Callable[[int], np.ndarray]
     kind = ["uniform", "exponential", "gumbel", "normal"].index(noise)
 
     @_compiled
-    def wins(state: np.ndarray, handicaps: np.ndarray, rounds: int) -> np.ndarray:
+    def wins(state: np.ndarray, offsets: np.ndarray, rounds: int) -> np.ndarray:
         s0, s1, s2, s3 = state[0].copy(), state[1].copy(), state[2].copy(), state[3].copy()
-        total = np.zeros(len(handicaps), np.int64)
+        total = np.zeros(len(offsets), np.int64)
         top, winner = np.empty(_LANES, f32), np.zeros(_LANES, np.int32)
         for _ in range(rounds // _LANES):
             top[:] = -1e30
-            for item, handicap in enumerate(handicaps):
+            for item, offset in enumerate(offsets):
                 for lane in range(_LANES):
                     v, a, b, c, d = _next(s0[lane], s1[lane], s2[lane], s3[lane])
                     if kind == 3:
                         u, a, b, c, d = _next(a, b, c, d)
-                        score = handicap + np.sqrt(f32(-2) * _log(v)) * _cosine(u)
+                        score = offset + np.sqrt(f32(-2) * _log(v)) * _cosine(u)
                     else:
-                        score = (
-                            handicap - v if kind == 0 else handicap * (-v if kind == 1 else _log(v))
-                        )
+                        score = offset - v if kind == 0 else offset * (-v if kind == 1 else _log(v))
                     s0[lane], s1[lane], s2[lane], s3[lane] = a, b, c, d
                     winner[lane] = np.int32(item) if score > top[lane] else winner[lane]
                     top[lane] = max(top[lane], score)
@@ -109,5 +105,5 @@ def vectorised(utilities: np.ndarray, noise: str) -> Callable[[int], np.ndarray]
 
     rng = np.random.default_rng(0)
     return lambda rounds: wins(
-        rng.integers(1, 2**32, (4, _LANES), u32), _handicaps(utilities, noise), rounds
+        rng.integers(1, 2**32, (4, _LANES), u32), _offsets(utilities, noise), rounds
     )

@@ -17,13 +17,13 @@ class Rounds:
         self.noise, self.k = noise, len(utilities)
         self.block = _BLOCK_DRAWS // self.k // 64 * 64
         shifts = (utilities - utilities.max())[:, None]
-        handicaps = {
+        offsets = {
             "gumbel": np.exp(-shifts),
             "exponential": -np.exp(-shifts),
             "uniform": shifts * 2**31,
             "normal": shifts,
         }
-        self.handicaps = handicaps[noise].astype(np.float32)
+        self.offsets = offsets[noise].astype(np.float32)
         self.scores = np.empty((self.k, self.block), np.float32)
         self.flags = np.empty((self.k, self.block), bool)
 
@@ -33,20 +33,20 @@ class Rounds:
         words &= 2**31 - 1
         np.copyto(x, words, casting="unsafe")
         if self.noise == "uniform":
-            return np.subtract(self.handicaps, x, out=x)
+            return np.subtract(self.offsets, x, out=x)
         if self.noise == "exponential":
-            return np.multiply(x, self.handicaps, out=x)
+            return np.multiply(x, self.offsets, out=x)
         x += 0.5
         x *= np.float32(2.0**-31)
         if self.noise == "gumbel":
-            return np.multiply(np.log(x, out=x), self.handicaps, out=x)
+            return np.multiply(np.log(x, out=x), self.offsets, out=x)
         # Box and Muller's method is vectorised, and so quicker than NumPy's own ziggurat.
         radius, angle = x.reshape(2, -1)
         length = np.sqrt(-2 * np.log(radius, out=radius), out=radius).copy()
         angle *= np.float32(2 * np.pi)
         np.multiply(np.cos(angle, out=radius), length, out=radius)
         np.multiply(np.sin(angle, out=angle), length, out=angle)
-        return np.add(x, self.handicaps, out=x)
+        return np.add(x, self.offsets, out=x)
 
     def wins(self, blocks: int) -> NDArray[np.int64]:
         total = np.zeros(self.k, np.int64)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum import RUM, Feedback, Race, quadrature
+from jaxrum import RUM, Feedback, Race
+from jaxrum._numerics import quadrature
+from jaxrum._util.precision import float64
 from jaxrum.algorithms.schedule import Schedule
 from jaxrum.models.rum_tallies import SharedQuadrature
-from jaxrum.precision import float64
 
 Probabilities = Callable[[NDArray[np.int64]], NDArray[np.float64]]
 
@@ -18,7 +19,7 @@ _ROWS_AT_ONCE = 256
 def win_probabilities(model: RUM, k: int) -> Probabilities:
     """jaxrum's own quadrature, from the same tables, on NumPy's BLAS."""
     with float64():
-        sampler = model._tally_sampler(Feedback.top(k))
+        sampler = model.tally_sampler(Feedback.top(k))
     if not isinstance(sampler, SharedQuadrature):
         weights = np.exp(model.merits)
         return lambda subsets: weights[subsets]

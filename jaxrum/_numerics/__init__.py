@@ -1,0 +1,1 @@
+"""Integrals over a noise, for models and theory."""

@@ -1,0 +1,66 @@
+"""The look that every figure shares. No global Matplotlib setting is changed."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from jaxrum._util.errors import JaxrumError
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "text.usetex": False,
+}
+
+
+class Drawing(Figure):
+    """A figure that shows in a notebook without `%matplotlib inline`."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        with style():
+            self.savefig(image, format="png", dpi=100)
+        return image.getvalue()
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """Draw inside this, on a `Drawing`. It also works as a decorator."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def plain(text: object) -> str:
+    """A user's text, kept from being typeset as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def save(figure: Figure, path: str | Path) -> None:
+    """Write a figure in the format that the path's suffix names."""
+    path = Path(path)
+    formats = figure.canvas.get_supported_filetypes()
+    if path.suffix.lower().lstrip(".") not in formats:
+        raise JaxrumError(f"cannot draw to {path}: end the name in .png, .pdf or .svg")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with style():
+        figure.savefig(path, dpi=200)

@@ -1,0 +1,42 @@
+"""A fit as a picture."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxrum._util import checks, plotting
+from jaxrum._util.intervals import Z95
+from jaxrum.data.chances import format_chance
+from jaxrum.data.fit_result import Fit
+from jaxrum.data.records import shorten
+
+_MOST_ROWS = 200
+
+
+@plotting.style()
+def draw(fit: Fit, path: str | Path | None, top: int) -> Figure:
+    """The leading items' estimates with 95% intervals, beside each one's chance of being best."""
+    order = np.argsort(-fit.utilities, kind="stable")[: min(checks.whole("top", top), _MOST_ROWS)]
+    rows, errors = np.arange(len(order)), fit.standard_errors[order]
+    known = bool(np.isfinite(errors).all())
+    figure = plotting.Drawing(figsize=(8, 1.3 + 0.22 * len(order)))
+    ratios = [3, 1] if known else [1]
+    axes = figure.subplots(1, len(ratios), sharey=True, width_ratios=ratios, squeeze=False)[0]
+    axes[0].errorbar(fit.model.merits[order], rows, xerr=Z95 * errors if known else None, fmt="o")
+    axes[0].set_yticks(rows, [plotting.plain(shorten(fit.data.items[i], 40)) for i in order])
+    axes[0].set_ylim(len(order) - 0.5, -0.5)
+    noise = fit.settings.get("noise")
+    measure = plotting.plain(f"utility under {noise} noise") if noise else "mean rating"
+    axes[0].set_xlabel(measure + ", with approximate 95% interval" * known)
+    if known:
+        chances = fit.chance_best[order]
+        bars = axes[1].barh(rows, chances, height=0.6, color=plotting.COLOURS[1])
+        axes[1].bar_label(bars, list(map(format_chance, chances)), padding=2, fontsize=8)
+        axes[1].set(xlim=(0, 1.45), xticks=[0, 0.5, 1], xlabel="approx. P(best)")
+        axes[1].grid(visible=False)
+    shown = f": the top {len(order)}" * (len(order) < len(fit.utilities))
+    figure.suptitle(f"{fit.data}{shown}" + " (approximate likelihood)" * (not fit.exact))
+    if path is not None:
+        plotting.save(figure, path)
+    return figure

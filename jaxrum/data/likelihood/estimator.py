@@ -1,0 +1,141 @@
+"""From events to utilities, for one noise."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.likelihood.event_sums import Likelihood
+from jaxrum.data.likelihood.events import Block
+from jaxrum.data.likelihood.integrated import Integrated, NoiseGrid
+from jaxrum.data.likelihood.maximise import LogPosterior, Maximum, Metric, Point, climb, maximise
+from jaxrum.data.likelihood.plackett_luce import PlackettLuce
+from jaxrum.data.records import Floats
+from jaxrum.noise import Gumbel, Noise
+
+# The information matrix is n × n; and under other noises, so nearly is the shared grid.
+ITEM_LIMIT, INTEGRATED_ITEM_LIMIT = 10_000, 1_000
+INTEGRATED_PLACE_LIMIT = 200
+
+_GUMBEL_SPREAD = math.log(math.log(4) / math.log(4 / 3))
+_CLOSED_ACCURACY, _INTEGRATED_ACCURACY = 1e-8, 1e-5
+# A grid is fine enough when doubling it moves no utility by this many standard errors.
+_SETTLED = 0.02
+_LEAST_CELLS, _MOST_CELLS = 48, 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class Solution:
+    """The maximum, in units of the noise's scale.
+
+    Attributes:
+        value_error: How far the log-likelihood moves on a finer grid; 0 for a closed form.
+        utility_error: The most that a utility moves on it.
+    """
+
+    maximum: Maximum
+    likelihood: Likelihood
+    value_error: float = 0.0
+    utility_error: float = 0.0
+
+    @property
+    def utilities(self) -> Floats:
+        return self.maximum.point.utilities
+
+
+class Estimator:
+    """Fits one noise to one set of events, however often they are taken to have happened.
+
+    `prior` is the standard deviation of a normal prior on each utility.
+    """
+
+    def __init__(self, n: int, blocks: Sequence[Block], noise: Noise, prior: float | None) -> None:
+        self._n, self._blocks, self._noise = n, blocks, noise
+        self._ridge = 0.0 if prior is None else (float(noise.scale) / prior) ** 2
+        self._noise_grid = None
+        if type(noise) is not Gumbel:
+            self._check_integrable()
+            self._noise_grid = NoiseGrid(noise)
+
+    def estimate(self, counts: Floats) -> Solution:
+        """The fit, on a grid that is refined until it no longer matters."""
+        if self._noise_grid is None:
+            return self._plackett_luce(counts, self._ridge)
+        longest = max((block.m for block in self._blocks), default=1)
+        objective = self._integrated(counts, max(_LEAST_CELLS, 6 * longest))
+        point, metric = self._start(objective, counts)
+        accuracy = _INTEGRATED_ACCURACY * self._noise_grid.spread
+        while True:
+            maximum = maximise(objective, point, metric, accuracy)
+            assert isinstance(objective.likelihood, Integrated)
+            cells, metric = 2 * objective.likelihood.cells, maximum.metric
+            finer = self._integrated(counts, cells)
+            point = finer.at(maximum.point.utilities)
+            shift = np.abs(metric.newton_step(point.gradient - maximum.point.gradient))
+            settled = (shift**2 <= _SETTLED**2 * np.diag(metric.covariance()) + accuracy**2).all()
+            change = abs(point.log_likelihood - maximum.point.log_likelihood)
+            if (settled and change < 1e-4 * abs(point.objective)) or cells > _MOST_CELLS:
+                maximum = maximum._replace(point=point)
+                return Solution(maximum, objective.likelihood, change, float(shift.max()))
+            objective = finer
+
+    def refit(self, near: Solution, counts: Floats) -> Floats:
+        """The utilities for other counts, on the same grid and without their uncertainty."""
+        objective = LogPosterior(self.likelihood_like(near, counts), self._ridge)
+        point = objective.at(near.utilities)
+        if self._noise_grid is None:
+            maximum = maximise(objective, point, near.maximum.metric, _CLOSED_ACCURACY)
+            return maximum.point.utilities
+        # Stopping early would leave a trace of the held-out data, so climb until nothing moves.
+        for _ in range(8):
+            accuracy = _INTEGRATED_ACCURACY * self._noise_grid.spread
+            before, point = point, climb(objective, point, near.maximum.metric, accuracy)
+            if point is before:
+                break
+        return point.utilities
+
+    def likelihood_like(self, estimate: Solution, counts: Floats) -> Likelihood:
+        if isinstance(estimate.likelihood, Integrated):
+            return self._integrated(counts, estimate.likelihood.cells).likelihood
+        return PlackettLuce(self._n, self._blocks, counts)
+
+    def _plackett_luce(self, counts: Floats, ridge: float) -> Solution:
+        objective = LogPosterior(PlackettLuce(self._n, self._blocks, counts), ridge)
+        level = np.zeros(self._n)
+        metric = objective.metric(level)
+        if metric is None:
+            raise JaxrumError("these data tie the items together too weakly: give a smaller prior")
+        maximum = maximise(objective, objective.at(level), metric, _CLOSED_ACCURACY)
+        return Solution(maximum, objective.likelihood)
+
+    def _integrated(self, counts: Floats, cells: int) -> LogPosterior:
+        assert self._noise_grid is not None
+        likelihood = Integrated(self._n, self._blocks, counts, self._noise_grid, cells)
+        return LogPosterior(likelihood, self._ridge)
+
+    def _start(self, objective: LogPosterior, counts: Floats) -> tuple[Point, Metric]:
+        """Plackett-Luce's fit on this noise's scale, shrunk for as long as that is better."""
+        assert self._noise_grid is not None
+        ratio = self._noise_grid.spread / _GUMBEL_SPREAD
+        guide = self._plackett_luce(counts, self._ridge * ratio**2)
+        metric = Metric(guide.likelihood.information(guide.utilities) / ratio**2, self._ridge)
+        point = objective.at(guide.utilities * ratio)
+        for _ in range(60):
+            shrunk = objective.at(point.utilities / 2)
+            if np.isfinite(point.objective) and shrunk.objective <= point.objective:
+                return point, metric
+            point = shrunk
+        if not np.isfinite(point.objective):
+            raise JaxrumError(f"cannot fit {self._noise.spec} noise: its likelihood is not finite")
+        return point, metric
+
+    def _check_integrable(self) -> None:
+        longest = max((block.m for block in self._blocks), default=1)
+        if self._n > INTEGRATED_ITEM_LIMIT or longest > INTEGRATED_PLACE_LIMIT:
+            raise JaxrumError(
+                f"{self._noise.spec} noise is fitted to at most {INTEGRATED_ITEM_LIMIT:,} items "
+                f"and {INTEGRATED_PLACE_LIMIT} ranked places, and these data have {self._n:,} and "
+                f"{longest:,}: use gumbel"
+            )

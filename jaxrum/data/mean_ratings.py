@@ -1,0 +1,78 @@
+"""Ratings: their means with standard errors, and the model that draws recorded ones."""
+
+import math
+
+import numpy as np
+
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data import chances, origin
+from jaxrum.data.fit_result import Fit
+from jaxrum.data.records import RatingCounts, listing
+from jaxrum.models.ratings import Ratings
+
+# Enough for marks out of 100 to one decimal place.
+LEVEL_LIMIT, CELL_LIMIT = 1001, 5 * 10**7
+# Each item's variance borrows this many ratings' worth from the pooled one. Otherwise an item
+# with two equal ratings would have a standard error of 0.
+_BORROWED = 2
+_FEW_RATINGS = 10
+
+
+def recorded_ratings(data: RatingCounts) -> Ratings:
+    """The model in which an item's rating is one of its recorded ones, at random."""
+    levels, level = np.unique(data.values, return_inverse=True)
+    if len(levels) < 2:
+        raise JaxrumError(f"every rating is {levels[0]:g}, so nothing tells the items apart")
+    if not _on_a_scale(data):
+        raise JaxrumError(
+            f"{len(data.items):,} items with {len(levels):,} different ratings are past the limit "
+            f"for a replay ({LEVEL_LIMIT:,} ratings, and {CELL_LIMIT:,} of items times ratings): "
+            "round the ratings, or simulate the fitted model"
+        )
+    table = np.zeros((len(data.items), len(levels)))
+    np.add.at(table, (data.rated, level), data.counts)
+    return Ratings.from_counts(table, levels, items=data.items)
+
+
+def fit_ratings(data: RatingCounts) -> Fit:
+    """Each item has its own distribution over the scale; or off any scale, its own normal."""
+    means, totals = data.means, data.totals
+    squares = data._sum_by_item((data.values - means[data.rated]) ** 2)
+    pooled = squares.sum() / (totals - 1).sum() if squares.sum() > 1e-20 * means @ means else np.nan
+    variances = (squares + _BORROWED * pooled) / (totals - 1 + _BORROWED) / totals
+    notes, warnings = [*data.notes], []
+    if _on_a_scale(data):
+        model = recorded_ratings(data)
+        log_likelihood = float(data.counts @ np.log(data.counts / totals[data.rated]))
+    else:
+        spread = squares.sum() / totals.sum()
+        if math.isnan(pooled):
+            raise JaxrumError("no item has two different ratings, so their noise cannot be told")
+        model = Ratings(means, scale=math.sqrt(pooled), items=data.items)
+        log_likelihood = -totals.sum() * (math.log(2 * math.pi * spread) + 1) / 2
+        notes.append("The ratings take so many values that the model makes them Gaussian.")
+    if math.isnan(pooled):
+        warnings.append("No item has two different ratings, so there are no standard errors.")
+    else:
+        notes.append(chances.NOTE)
+    if (few := totals[means.argmax()]) < _FEW_RATINGS:
+        warnings.append(
+            f"The highest mean, of {listing([data.items[means.argmax()]])}, rests on too few "
+            f"ratings ({few:g}) to trust its interval or its chance of being best."
+        )
+    return Fit(
+        data=data,
+        model=origin.fitted(model, warnings),
+        utilities=means - means.mean(),
+        covariance=variances,
+        log_likelihood=float(log_likelihood),
+        exact=True,
+        notes=tuple(notes),
+        warnings=tuple(warnings),
+        settings={"kind": "ratings"},
+    )
+
+
+def _on_a_scale(data: RatingCounts) -> bool:
+    levels = len(np.unique(data.values))
+    return levels <= LEVEL_LIMIT and levels * len(data.items) <= CELL_LIMIT

@@ -1,0 +1,149 @@
+"""Which noise predicts held-out observations best."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrum._random.keys import numpy_generator
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data.conventions import Conventions
+from jaxrum.data.fitting import WEAK_PRIOR, check_size, checked_prior
+from jaxrum.data.likelihood.estimator import Estimator
+from jaxrum.data.likelihood.events import split_into_events
+from jaxrum.data.likelihood.existence import obstacle
+from jaxrum.data.readers import read
+from jaxrum.data.records import Comparisons, Floats
+from jaxrum.noise import Noise, as_noise
+
+USUAL_NOISES = ("gumbel", "normal", "logistic", "laplace", "exponential")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class NoiseComparison:
+    """Noises, best first, by cross-validation.
+
+    Attributes:
+        noises: Their specs.
+        held_out: The total log-likelihood of the observations, each under a fit that left it out.
+            It is −∞ if a bounded noise rules one out.
+        standard_errors: Of each noise's gap to the best, from the observations' paired differences.
+        notes: How to read it.
+    """
+
+    noises: tuple[str, ...]
+    held_out: Floats
+    standard_errors: Floats
+    notes: tuple[str, ...]
+
+    @property
+    def best(self) -> str:
+        """The spec of the noise that predicted best."""
+        return self.noises[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison as plain values."""
+        return {
+            "noises": list(self.noises),
+            "held_out": self.held_out.tolist(),
+            "standard_errors": self.standard_errors.tolist(),
+            "best": self.best,
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"{'held-out log-likelihood':>23}  {'behind by':>10}  {'s.e.':>8}  noise"]
+        for noise, value, error in zip(
+            self.noises, self.held_out, self.standard_errors, strict=True
+        ):
+            compared = math.isfinite(value) and noise != self.best
+            gap = f"{self.held_out[0] - value:10,.2f}  {error:8,.2f}" if compared else " " * 20
+            lines.append(f"{value:23,.2f}  {gap}  {noise}")
+        return "\n".join([*lines, "", *self.notes])
+
+
+def compare_noises(
+    source: Any,
+    noises: Sequence[Noise | str] = USUAL_NOISES,
+    *,
+    folds: int = 5,
+    key: Any = 0,
+    unlisted: str | None = None,
+    ties: str | None = None,
+    prior: float | None = None,
+    **reading: Any,
+) -> NoiseComparison:
+    """Fit each noise with a fold of the observations left out, and score it on that fold.
+
+    Args:
+        source: As for `fit`, like `unlisted`, `ties`, `prior` and `reading`.
+        noises: `Noise` objects or specs.
+        folds: How many parts the observations are dealt into. A ballot is never split.
+        key: A JAX key or a seed, for the deal.
+    """
+    given = [noises] if isinstance(noises, str | Noise) else noises
+    candidates = {noise.spec: noise for noise in map(as_noise, given)}
+    if len(candidates) < 2:
+        raise JaxrumError("give at least 2 different noises to compare")
+    data, prior = read(source, **reading), checked_prior(prior)
+    if not isinstance(data, Comparisons) or data.observations is None:
+        raise JaxrumError("noises are compared on rankings, choices, battles or win counts")
+    check_size(data)
+    blocks = split_into_events(data, Conventions.checked(data, unlisted, ties))
+    parts = _deal(data, checks.whole("folds", folds, 2, 100), key)
+    notes = [f"Each observation is scored by a fit to the other folds (of {len(parts)})."]
+    weak = prior is None and any(obstacle(data.items, blocks, data.counts - p) for p in parts)
+    if weak:
+        notes.append(f"Some folds have no finite estimate, so all have a prior of {WEAK_PRIOR:g}.")
+    scores = {}
+    for spec, noise in candidates.items():
+        estimator = Estimator(
+            len(data.items), blocks, noise, WEAK_PRIOR * float(noise.scale) if weak else prior
+        )
+        scores[spec] = _held_out(estimator, data.counts, parts)
+    return _ranked(scores, np.concatenate([part[part > 0] for part in parts]), notes)
+
+
+def _deal(data: Comparisons, folds: int, key: Any) -> Floats:
+    """``[folds, orders]`` counts: each observation goes to a random fold, as does a half win."""
+    if data.counts.sum() < 2 * folds:
+        raise JaxrumError(f"{folds} folds need at least {2 * folds} observations")
+    generator = numpy_generator(key)
+    fraction, whole = np.modf(data.counts)
+    parts = generator.multinomial(whole.astype(np.int64), np.full(folds, 1 / folds)).T.astype(float)
+    parts[generator.integers(folds, size=len(whole)), np.arange(len(whole))] += fraction
+    return parts
+
+
+def _held_out(estimator: Estimator, counts: Floats, parts: Floats) -> Floats:
+    """The log-probability of each order in each fold that holds it."""
+    overall = estimator.estimate(counts)
+    scores = []
+    for part in parts:
+        utilities = estimator.refit(overall, counts - part)
+        scores.append(estimator.likelihood_like(overall, part).of_each_order(utilities)[part > 0])
+    return np.concatenate(scores)
+
+
+def _ranked(scores: dict[str, Floats], weights: Floats, notes: list[str]) -> NoiseComparison:
+    totals = {spec: float(weights @ score) for spec, score in scores.items()}
+    noises = sorted(totals, key=lambda spec: -totals[spec])
+    errors = np.full(len(noises), np.nan)
+    for place, spec in enumerate(noises):
+        if math.isfinite(totals[spec]):
+            gaps = scores[noises[0]] - scores[spec]
+            errors[place] = math.sqrt(weights @ (gaps - np.average(gaps, weights=weights)) ** 2)
+    held_out = np.array([totals[spec] for spec in noises])
+    close = [
+        spec
+        for spec, error in zip(noises[1:], errors[1:], strict=True)
+        if held_out[0] - totals[spec] <= 2 * error + 0.01
+    ]
+    if close:
+        notes.append(f"Within two standard errors of {noises[0]}: {', '.join(close)}.")
+    else:
+        notes.append(f"{noises[0]} is more than two standard errors ahead of the others.")
+    return NoiseComparison(tuple(noises), held_out, errors, tuple(notes))

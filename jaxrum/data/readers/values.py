@@ -1,0 +1,164 @@
+"""What a column's cells mean: numbers, counts or the names of items."""
+
+import collections
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrum._util.errors import JaxrumWarning
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
+from jaxrum.data.records import COUNT_LIMIT, Floats, Ints, listing
+
+MISSING = frozenset(["", "-", "–", "—", "na", "n/a", "nan", "null", "none"])
+YES = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "chosen")
+NO = ("0", "0.0", "0,0", "false", "f", "no", "n", "")
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_PATTERNS = {
+    name: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)([1-9]\d{{0,2}}([{thousands} ']\d{{3}})+|\d*)"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for name, (mark, thousands) in _MARKS.items()
+}
+
+
+def parse_number(cell: str, decimal: str) -> float:
+    """NaN for a missing value, and infinity for anything else that is not a number."""
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if not _PATTERNS[decimal].fullmatch(cell):
+        return math.nan if cell.casefold() in MISSING else math.inf
+    mark, thousands = _MARKS[decimal]
+    value = float(re.sub(f"[{thousands} ']", "", cell).replace(mark, "."))
+    return value if abs(value) < 1e100 else math.inf
+
+
+def is_number(cell: str) -> bool:
+    return any(math.isfinite(parse_number(cell, decimal)) for decimal in _MARKS)
+
+
+def numbers(
+    table: TextTable, column: Column, options: ReadingOptions, *, whole: bool = False
+) -> Floats:
+    """A column's numbers, with NaN where one is missing. One decimal mark serves the column."""
+    readings = []
+    for decimal in _possible_marks(table, column, options):
+        values = np.array([parse_number(label, decimal) for label in column.labels])
+        if whole:
+            values[np.isfinite(values) & (values != np.round(values))] = np.inf
+        readings.append(values)
+    valid = [values for values in readings if not np.isinf(values).any()]
+    if not valid:
+        nearest = min(readings, key=lambda values: np.isinf(values).sum())
+        row = int(np.isinf(nearest)[column.codes].argmax())
+        wanted = "a whole number" if whole else "a number"
+        raise table.error(row, f"{_quote(column, row)} is not {wanted}")
+    differ = np.abs(valid[0] - valid[-1]) > 0
+    if differ.any():
+        row = int(differ[column.codes].argmax())
+        first, second = (values[column.codes[row]] for values in valid)
+        raise table.error(
+            row,
+            f"{_quote(column, row)} could be {first:g} or {second:g}: "
+            "set decimal to point or comma",
+        )
+    return valid[0][column.codes]
+
+
+def _possible_marks(table: TextTable, column: Column, options: ReadingOptions) -> list[str]:
+    if options.decimal:
+        return [options.decimal]
+    # Points separate thousands only where there is a sign of decimal commas.
+    commas = table.delimiter == ";" or any("," in label for label in column.labels)
+    return ["point", "comma"] if commas else ["point"]
+
+
+def counts(
+    table: TextTable, index: int | None, options: ReadingOptions, *, blank: bool = False
+) -> Floats:
+    """How many times each row was seen; once, without a column. `blank` lets none mean 0."""
+    if index is None:
+        return np.ones(len(table))
+    column = table.column(index)
+    values = numbers(table, column, options, whole=True)
+    if blank and (missing := np.isnan(values)).any():
+        table.notes.append(f"Missing counts under {column.name!r} ({missing.sum():,}) are 0.")
+        values = np.nan_to_num(values)
+    wrong = ~((values >= 0) & (values <= COUNT_LIMIT))
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise table.error(row, f"{_quote(column, row)} is not a count from 0 to {COUNT_LIMIT:,}")
+    return values
+
+
+def flags(table: TextTable, column: Column) -> NDArray[np.bool_]:
+    """A column of yes and no."""
+    if (unknown := ~column.among(YES + NO)).any():
+        row = int(unknown.argmax())
+        raise table.error(row, f"{_quote(column, row)} should be 1 or 0, yes or no")
+    return column.among(YES)
+
+
+def item_codes(
+    table: TextTable, columns: Sequence[Column], *, blank: bool = False
+) -> tuple[tuple[str, ...], Ints]:
+    """The items that the columns name, in order, and ``[rows, columns]`` indices; -1 if blank."""
+    items = sort_names({label for column in columns for label in column.labels} - {""})
+    index = {name: i for i, name in enumerate(items)} | {"": -1}
+    codes = np.stack([np.array([index[x] for x in c.labels])[c.codes] for c in columns], axis=1)
+    if not blank and (codes < 0).any():
+        row, place = np.argwhere(codes < 0)[0]
+        raise table.error(row, f"{columns[place].name!r} is blank, and should name an item")
+    _note_suspect_names(table, items, codes)
+    return items, codes
+
+
+def _note_suspect_names(table: TextTable, items: tuple[str, ...], codes: Ints) -> None:
+    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in items}
+    spellings = collections.Counter(plain.values())
+    if twins := sorted(
+        (name for name in items if spellings[plain[name]] > 1), key=plain.__getitem__
+    ):
+        table.notes.append(
+            f"These names are nearly the same, but are kept apart: {listing(twins)}."
+        )
+        warnings.warn(table.notes[-1], JaxrumWarning, stacklevel=2)
+    for code in codes[-1] if table.ends_mid_line else ():
+        once = code >= 0 and (codes == code).sum() == 1
+        if once and sum(name.startswith(items[code]) for name in items) > 1:
+            table.notes.append(
+                f"{items[code]!r} appears only on the unfinished last line: is the file cut short?"
+            )
+
+
+def sort_names(names: Iterable[str]) -> tuple[str, ...]:
+    """By character, or by value if all are whole numbers."""
+    ordered = sorted(names)
+    if all(name.isascii() and name.isdigit() for name in ordered):
+        ordered.sort(key=lambda name: len(name.lstrip("0")))
+    return tuple(ordered)
+
+
+def kept_apart(names: Sequence[str], notes: list[str]) -> tuple[str, ...]:
+    """Names made different, for items that the file tells apart by their position."""
+    taken, seen, result = set(names), collections.Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} [{seen[name]}]" in taken:
+            seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} [{seen[name]}]")
+    if repeated := [name for name, times in seen.items() if times > 1]:
+        notes.append(
+            f"Items that share a name are numbered to keep them apart: {listing(repeated)}."
+        )
+    return tuple(result)
+
+
+def _quote(column: Column, row: int) -> str:
+    return f"{listing([column.cell(row)])} under {column.name!r}"

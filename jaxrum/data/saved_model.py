@@ -1,0 +1,78 @@
+"""A fitted model as a file: versioned JSON."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxrum._util import checks, files
+from jaxrum._util.errors import JaxrumError
+from jaxrum.data import origin
+from jaxrum.data.readers.delimited import read_bytes
+from jaxrum.models.ratings import Ratings, Scale
+from jaxrum.models.rum import RUM
+from jaxrum.protocol.model import Model
+
+if TYPE_CHECKING:
+    from jaxrum.data.fit_result import Fit
+
+FORMAT, VERSION = "jaxrum-model", 1
+
+
+def save_model(fit: "Fit", path: Path) -> None:
+    """The file is replaced whole or not at all."""
+    record = {"items": fit.items} | _parameters(fit.model) | {"warnings": fit.warnings}
+    errors = [error if math.isfinite(error) else None for error in fit.standard_errors.tolist()]
+    record["fitted"] = {
+        "observations": fit.observations,
+        "log_likelihood": fit.log_likelihood,
+        "standard_errors": errors,
+        "notes": fit.notes,
+    }
+    files.write_record(path, FORMAT, VERSION, record)
+
+
+def load_model(path: str | Path) -> Model:
+    """The model that `Fit.save` or ``jaxrum fit --save`` wrote, with its items' names.
+
+    The file holds only text and numbers: loading it runs and imports nothing that it names.
+    """
+    remedy = "write one with jaxrum fit FILE --save PATH"
+    try:
+        record = files.parse_record(read_bytes(Path(path)), FORMAT, VERSION, (), remedy)
+        return origin.fitted(_model(record), map(str, record.get("warnings", ())))
+    except JaxrumError as error:
+        raise JaxrumError(f"{path}: {error}") from None
+    except KeyError as error:
+        raise JaxrumError(f"{path}: the saved model lacks {error}: fit and save it again") from None
+    except (TypeError, ValueError, OverflowError):
+        raise JaxrumError(f"{path}: the saved model is damaged: fit and save it again") from None
+
+
+def _parameters(model: Model) -> dict[str, Any]:
+    if isinstance(model, RUM):
+        noise = _built_in(model.noise.spec)
+        return {"model": "rum", "noise": noise, "utilities": model.merits.tolist()}
+    assert isinstance(model, Ratings)
+    if isinstance(scale := model._law, Scale):
+        return {"model": "scale"} | {key: part.tolist() for key, part in scale._asdict().items()}
+    return {"model": "gaussian", "means": model.merits.tolist(), "scale": model.rating_sigma}
+
+
+def _model(record: dict[str, Any]) -> Model:
+    kind = checks.one_of("model", record["model"], ("rum", "scale", "gaussian"))
+    names = list(record["items"])
+    if kind == "rum":
+        return RUM(list(record["utilities"]), _built_in(record["noise"]), items=names)
+    if kind == "scale":
+        return Ratings.from_counts(record["probabilities"], record["levels"], items=names)
+    return Ratings(list(record["means"]), scale=record["scale"], items=names)
+
+
+def _built_in(spec: str) -> str:
+    """Any other noise names a module, and importing that would run code."""
+    if ":" in spec:
+        raise JaxrumError(
+            f"a saved model holds no code, so its noise cannot be {spec!r}: use a built-in noise, "
+            "or pass the fit's model to simulate in Python"
+        )
+    return spec

@@ -1,0 +1,184 @@
+"""The base class of every noise distribution."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+from jaxrum._random.keys import as_key
+from jaxrum._util import checks, specs
+from jaxrum._util.precision import follows_caller, is_traced
+from jaxrum.noise.inversion import invert_increasing, with_implicit_gradient
+
+
+def parameter(name: str, *, positive: bool = True, **field: Any) -> Any:
+    """A field for a noise's number: checked where it is known, left alone where it is traced."""
+    check = checks.positive if positive else checks.real
+
+    def convert(value: Any) -> Any:
+        if is_traced(value):
+            return value
+        if np.ndim(value) == 0:
+            return check(name, value)
+        return np.reshape([check(name, entry) for entry in np.ravel(value)], np.shape(value))
+
+    return eqx.field(converter=convert, **field)
+
+
+def as_real(x: ArrayLike) -> Array:
+    """`x` as an array of the widest float type that is switched on."""
+    return jnp.asarray(x, dtype=float)
+
+
+class Noise(eqx.Module):
+    """The distribution of ζ in a score θ + ζ: a frozen pytree whose leaves are its parameters.
+
+    A subclass describes the standard form (`loc` 0, `scale` 1) with `standard_logpdf` and
+    `standard_cdf`, written in `jax.numpy`. They are called only inside the support. The other
+    `standard_` methods have defaults; override them for speed or for accuracy in the tails.
+
+    A subclass may also declare facts about its standard form, as attributes or properties:
+    `support`, `kinks` and `tail_hazard`.
+    """
+
+    loc: Any = parameter("loc", positive=False, default=0.0, kw_only=True)
+    scale: Any = parameter("scale", default=1.0, kw_only=True)
+
+    name: ClassVar[str]
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        """The least and greatest value of the standard form."""
+        return -math.inf, math.inf
+
+    @property
+    def kinks(self) -> tuple[Any, ...]:
+        """The points inside the standard support where the density is not smooth."""
+        return ()
+
+    @property
+    def tail_hazard(self) -> Any:
+        """The standard form's limit of f/(1 − F) at the top of its support; None if unknown."""
+        return None
+
+    @abc.abstractmethod
+    def standard_logpdf(self, x: Array) -> Array:
+        """log f(x)."""
+
+    @abc.abstractmethod
+    def standard_cdf(self, x: Array) -> Array:
+        """F(x)."""
+
+    def standard_logcdf(self, x: Array) -> Array:
+        """log F(x)."""
+        return jnp.log(self.standard_cdf(x))
+
+    def standard_logsf(self, x: Array) -> Array:
+        """log(1 − F(x))."""
+        return jnp.log1p(-self.standard_cdf(x))
+
+    def standard_ppf(self, u: Array) -> Array:
+        """The x with F(x) = u."""
+        x = invert_increasing(lambda x: self._inside(self.standard_cdf, x, 0.0, 1.0), u)
+        return with_implicit_gradient(x, self.standard_cdf(x) - u, self.standard_logpdf(x))
+
+    def standard_isf(self, v: Array) -> Array:
+        """The x with 1 − F(x) = v."""
+        return self.standard_ppf(jnp.minimum(1 - v, 1 - jnp.finfo(v.dtype).epsneg))
+
+    @property
+    def _has_quick_quantile(self) -> bool:
+        """Whether the quantile is a formula. If not, the `scan` engine tabulates it."""
+        return type(self).standard_ppf is not Noise.standard_ppf
+
+    @follows_caller
+    def logpdf(self, x: ArrayLike) -> Array:
+        """The log density at `x`."""
+        inside = self._inside(self.standard_logpdf, self._standardise(x), -jnp.inf, -jnp.inf)
+        return inside - jnp.log(self.scale)
+
+    @follows_caller
+    def pdf(self, x: ArrayLike) -> Array:
+        """The density at `x`."""
+        density = self._inside(
+            lambda y: jnp.exp(self.standard_logpdf(y)), self._standardise(x), 0.0, 0.0
+        )
+        return density * (1 / self.scale)
+
+    @follows_caller
+    def cdf(self, x: ArrayLike) -> Array:
+        """P(ζ ≤ x)."""
+        return self._inside(self.standard_cdf, self._standardise(x), 0.0, 1.0)
+
+    @follows_caller
+    def logcdf(self, x: ArrayLike) -> Array:
+        """log P(ζ ≤ x)."""
+        return self._inside(self.standard_logcdf, self._standardise(x), -jnp.inf, 0.0)
+
+    @follows_caller
+    def logsf(self, x: ArrayLike) -> Array:
+        """log P(ζ > x)."""
+        return self._inside(self.standard_logsf, self._standardise(x), 0.0, -jnp.inf)
+
+    @follows_caller
+    def ppf(self, u: ArrayLike) -> Array:
+        """The quantile with probability `u` below it, for 0 < u < 1."""
+        return self.loc + self.scale * self.standard_ppf(as_real(u))
+
+    @follows_caller
+    def isf(self, v: ArrayLike) -> Array:
+        """The quantile with probability `v` above it, for 0 < v < 1."""
+        return self.loc + self.scale * self.standard_isf(as_real(v))
+
+    @follows_caller
+    def _logit_quantile(self, t: ArrayLike) -> Array:
+        """The quantile at log-odds `t`, which keeps its accuracy far into both tails."""
+        t = as_real(t)
+        tail = jax.nn.sigmoid(jnp.where(t < 0, t, -t))
+        return self.loc + self.scale * self._tail_quantile(tail, upper=t >= 0)
+
+    @follows_caller
+    def sample(self, key: Any, shape: tuple[int, ...] = ()) -> Array:
+        """Independent draws, differentiable in the noise's parameters."""
+        return self._logit_quantile(jax.random.logistic(as_key(key), shape))
+
+    def standard(self) -> Self:
+        """The same family and shape, with `loc` 0 and `scale` 1."""
+        return eqx.tree_at(lambda noise: (noise.loc, noise.scale), self, (0.0, 1.0))
+
+    @property
+    def spec(self) -> str:
+        """The text that names this noise, such as ``gamma(shape=2)``."""
+        own_first = sorted(dataclasses.fields(self), key=lambda field: field.kw_only is True)
+        values = {field.name: np.asarray(getattr(self, field.name)).tolist() for field in own_first}
+        for name, default in (("loc", 0.0), ("scale", 1.0)):
+            if values[name] == default:
+                del values[name]
+        return specs.write(specs.name_of(type(self)), values)
+
+    def _tail_quantile(self, tail: Array, upper: Array) -> Array:
+        return jnp.where(upper, self.standard_isf(tail), self.standard_ppf(tail))
+
+    def _standardise(self, x: ArrayLike) -> Array:
+        return (as_real(x) - self.loc) * (1 / self.scale)
+
+    def _inside(
+        self, formula: Callable[[Array], Array], x: Array, below: float, above: float
+    ) -> Array:
+        """Apply `formula` within the support. Masking its input too keeps gradients free of NaN."""
+        low, high = self.support
+        harmless = jnp.where(
+            jnp.isfinite(low) & jnp.isfinite(high),
+            (low + high) / 2,
+            jnp.clip(0.0, low + 1, high - 1),
+        )
+        outside = (x <= low) | (x >= high)
+        value = formula(jnp.where(outside, jax.lax.stop_gradient(harmless), x))
+        return jnp.where(outside, jnp.where(x <= low, below, above), value)

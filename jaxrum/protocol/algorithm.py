@@ -1,0 +1,108 @@
+"""Algorithms ask, engines answer.
+
+An algorithm never sees the model. It asks a `Query` and is told a tally of sufficient statistics,
+which may come from an engine or from real judges.
+"""
+
+import abc
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxrum._util import specs
+from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """What is known in advance of one run's size. Engines are chosen and sized from it."""
+
+    rounds: int | None = None
+    """The run's rounds, where a schedule fixes them."""
+    rows: int | None = None
+    """How many rows share those rounds."""
+    single_rounds: bool = False
+    """A promise that no row ever asks for more than one round."""
+
+
+class Algorithm(eqx.Module):
+    """A best-item algorithm: a frozen pytree of settings, with pure methods over a state.
+
+    `init`, `ask`, `tell`, `done` and `best` describe one run. They are traced under `vmap` in
+    float64, so the state and the query keep their shapes from step to step. Settings that fix a
+    shape are static fields; the others are leaves, so that a sweep over them compiles once.
+
+    If the algorithm has an `epsilon`, a run succeeds when its item is less than that below the
+    best; otherwise only the best item succeeds. If it has a `max_rounds`, a run whose next query
+    would pass it ends unfinished.
+    """
+
+    name: ClassVar[str]
+
+    @property
+    @abc.abstractmethod
+    def feedback(self) -> Feedback:
+        """The kind of question that it asks."""
+
+    @abc.abstractmethod
+    def init(self, key: Array, n: int) -> Any:
+        """The state before any round, for n items."""
+
+    @abc.abstractmethod
+    def ask(self, key: Array, state: Any) -> Query:
+        """The next rounds to play."""
+
+    @abc.abstractmethod
+    def tell(self, key: Array, state: Any, query: Query, tally: Array) -> Any:
+        """The state after the query's rounds gave `tally` (see `Feedback`)."""
+
+    @abc.abstractmethod
+    def done(self, state: Any) -> Bool[Array, ""]:
+        """Whether the run has its answer."""
+
+    @abc.abstractmethod
+    def best(self, state: Any) -> Int[Array, ""]:
+        """The answer, or the present favourite of a run that is not done."""
+
+    def survivors(self, state: Any) -> Bool[Array, " n"] | None:
+        """Which items are still in the running, for algorithms that eliminate."""
+        return None
+
+    def prepare(self, problem: Problem) -> Self:
+        """On the host, before `init`: check the settings, and fill in those left out."""
+        return self
+
+    def workload(self, n: int) -> Workload:
+        """On the host, after `prepare`."""
+        return Workload()
+
+    def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
+        """Why no guarantee covers this model, a sentence each; empty only where one is proved.
+
+        It only labels results, and so may look at the model.
+        """
+        return ("This algorithm claims no guarantee.",)
+
+    def notes(self) -> tuple[str, ...]:
+        """Sentences that every result should carry, and that leave a guarantee standing."""
+        return ()
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments as plain values, with a wrapped algorithm as its spec."""
+        names = [field.name for field in dataclasses.fields(self) if field.init]
+        return {name: _plain(getattr(self, name)) for name in names}
+
+    @property
+    def spec(self) -> str:
+        """The text that names this algorithm, such as ``seq-pb(k=4, epsilon=0.2, ...)``."""
+        given = {name: value for name, value in self.settings().items() if value is not None}
+        return specs.write(specs.name_of(type(self)), given)
+
+
+def _plain(value: Any) -> Any:
+    return value.spec if isinstance(value, Algorithm) else np.asarray(value).tolist()

@@ -1,0 +1,27 @@
+"""What an algorithm may know before it starts."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+UNVERIFIED = "{} is unverified: the noise's tail is only estimated, or the search is inexact."
+
+
+class Constant(NamedTuple):
+    """A number found by search, and whether a guarantee may rest on it."""
+
+    value: float
+    verified: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """All that an algorithm may know before it starts: the noise, never the utilities."""
+
+    n: int
+    sigma: float | None = None
+    """The sub-Gaussian scale of a rating."""
+    c: Callable[[], Constant] | None = None
+    """Computes Theorem 4's constant for the noise."""
+    min_ar: Callable[[float], Constant] | None = None
+    """Computes the noise's Min-AR at a gap."""

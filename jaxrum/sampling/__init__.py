@@ -1,1 +1,0 @@
-"""Random bits and exact samplers, written for speed under XLA."""

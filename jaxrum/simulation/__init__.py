@@ -1,0 +1,1 @@
+"""Running an algorithm on a model: the step rule, the driver and the result."""

@@ -1,0 +1,234 @@
+"""`check_algorithm`: what the driver relies on, and JAX would let pass in silence."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from jaxrum._random.bits import derive
+from jaxrum._random.keys import key_words
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import float64, widen
+from jaxrum.models.places import check_subset_size
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import ROUND_LIMIT, Feedback, Query
+from jaxrum.protocol.problem import Constant, Problem
+from jaxrum.simulation.driver import IDLE_STEP_LIMIT, Slot, check_query_shape, step_key
+
+FALSE_ALARMS = 1e-6
+_RUNS_AN_ITEM = 200
+# A long ranking's rounds are shared among this many random orders.
+_ORDERS = 4
+
+
+def check_algorithm(
+    algorithm: Algorithm, n: int | None = None, *, key: Any = 0, steps: int = 100
+) -> None:
+    """Run an algorithm on equal items, and raise a `JaxrumError` at the first broken rule.
+
+    - Its methods can be traced, and the state keeps its shapes and types from step to step.
+    - Each played subset holds distinct items in range, for a whole number of rounds from 0 up.
+    - It keeps asking for rounds until it is done, and keeps its `workload`'s promises.
+    - Its methods give the same eagerly as under `jit`.
+    - Every item is returned equally often, also where tallies tie. A sound algorithm fails this
+      once in a million checks.
+
+    Args:
+        algorithm: The algorithm. Constants that it leaves out are standard Gumbel noise's.
+        n: The number of items. By default it is 2k + 1, and at least 5.
+        key: A JAX key, or an integer seed.
+        steps: How many queries each run is followed for.
+    """
+    if not isinstance(algorithm, Algorithm):
+        raise JaxrumError(f"expected a jaxrum algorithm, got {algorithm!r}")
+    n = checks.whole("n", max(5, 2 * algorithm.feedback.k + 1) if n is None else n, 2, most=256)
+    check_subset_size(algorithm.feedback, n)
+    steps = checks.whole("steps", steps)
+    problem = Problem(n, 0.5, lambda: Constant(1 / 6, True), lambda x: Constant(math.exp(x), True))
+    with float64():
+        prepared = algorithm.prepare(problem)
+        try:
+            _check_shapes(widen(prepared), n)
+        except jax.errors.JAXTypeError as error:
+            raise JaxrumError(
+                "a method cannot be traced: choose with jnp.where in place of `if`, and make any "
+                "setting that fixes a shape a static field"
+            ) from error
+        _Runs(prepared, n, np.asarray(key_words(key))).check(steps)
+
+
+def _require(holds: Any, rule: str) -> None:
+    if not np.all(holds):
+        raise JaxrumError(rule)
+
+
+def _layout(tree: Any) -> Any:
+    return jax.tree.structure(tree), [f"{x.dtype}{list(x.shape)}" for x in jax.tree.leaves(tree)]
+
+
+def _check_shapes(algorithm: Algorithm, n: int) -> None:
+    def shape(method: str, *arguments: Any) -> Any:
+        return jax.eval_shape(lambda a, *rest: getattr(a, method)(*rest), algorithm, *arguments)
+
+    key, feedback = jax.random.key(0), algorithm.feedback
+    state = jax.eval_shape(lambda algorithm: algorithm.init(key, n), algorithm)
+    query = shape("ask", key, state)
+    check_query_shape(query, feedback.k)
+    whole = query.subsets.dtype.kind in "iu" and query.rounds.dtype.kind in "iu"
+    _require(whole, "a query's subsets and rounds must be integers")
+    _require(
+        query.mask is None or (query.mask.shape, query.mask.dtype) == (query.subsets.shape, bool),
+        "a query's mask must be booleans with the shape of its subsets",
+    )
+    tally = np.zeros((query.rounds.size, *feedback.tally_shape), feedback.tally_dtype)
+    before, after = _layout(state), _layout(shape("tell", key, state, query, tally))
+    _require(
+        before == after,
+        f"`tell` must keep the state's structure, shapes and types: {before[1]} became {after[1]}",
+    )
+    done, best = shape("done", state), shape("best", state)
+    _require(_layout(done)[1] == ["bool[]"], "`done` must return one boolean")
+    _require(best.shape == () and best.dtype.kind in "iu", "`best` must return one integer")
+
+
+class _Runs:
+    """Many runs in step, answered on the host. In every second run, the tallies tie if they can."""
+
+    def __init__(self, algorithm: Algorithm, n: int, key: NDArray[np.uint32]) -> None:
+        self._algorithm, self._n, self._workload = widen(algorithm), n, algorithm.workload(n)
+        self._keys = derive(key, np.arange(_RUNS_AN_ITEM * n))
+        self._generator = np.random.default_rng(key)
+        self._tied = np.arange(len(self._keys)) % 2 == 1
+
+    def check(self, steps: int) -> None:
+        init = self._method("init", lambda algorithm, key: algorithm.init(key, self._n))
+        ask = self._method("ask", type(self._algorithm).ask)
+        tell = self._method("tell", type(self._algorithm).tell)
+        look = self._method("done` or `best", lambda a, state: (a.done(state), a.best(state)))
+        state = init(step_key(self._keys, 0, Slot.INIT))
+        finished, item = map(np.array, look(state))
+        going, rounds, idle = ~finished, np.zeros(len(item)), np.zeros(len(item), int)
+        step = 0
+        # A run that has asked for nothing is followed until it does, or the driver would give up.
+        while (going & ((step < steps) | (idle > 0))).any():
+            going &= (step < steps) | (idle > 0)
+            query = jax.device_get(ask(step_key(self._keys, step, Slot.ASK), state))
+            self._check_query(query, going)
+            asked = query.rounds.sum(axis=1, dtype=float)
+            rounds, idle = rounds + asked * going, np.where(going & (asked == 0), idle + 1, 0)
+            _require(idle <= IDLE_STEP_LIMIT, "it is not done, yet keeps asking for no rounds")
+            going &= rounds <= ROUND_LIMIT
+            tally = self._tally(query._replace(rounds=query.rounds * going[:, None]))
+            state = tell(step_key(self._keys, step, Slot.TELL), state, query, tally)
+            done, best = map(np.asarray, look(state))
+            item, finished = np.where(going, best, item), finished | (going & done)
+            going, step = going & ~done, step + 1
+        _require((item >= 0) & (item < self._n), "`best` returned an item that does not exist")
+        promised = self._workload.rounds
+        _require(
+            promised is None or rounds[finished] == promised,
+            f"`workload` promises {promised} rounds, but a finished run played another number",
+        )
+        # A favourite has no key to break a tie with, so forced ties count only in finished runs.
+        self._check_fairness(item[finished | ~self._tied])
+
+    def _method(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        """The method over all runs. Its first call is repeated eagerly for run 0, and compared."""
+        batched = jax.vmap(lambda algorithm, given: method(algorithm, *given), (None, 0))
+        compiled, compared = jax.jit(batched), False
+
+        def call(*given: Any) -> Any:
+            nonlocal compared
+            results = compiled(self._algorithm, given)
+            if not compared:
+                compared = True
+                own, expected = jax.tree.map(lambda leaf: leaf[0], (given, results))
+                eager = method(*jax.device_put((self._algorithm, *own)))
+                _require(
+                    list(map(_close, jax.tree.leaves(eager), jax.tree.leaves(expected))),
+                    f"`{name}` gives another result under jit: draw only from its key, "
+                    "and keep everything that changes in the state",
+                )
+            return results
+
+        return call
+
+    def _check_query(self, query: Query, going: NDArray[np.bool_]) -> None:
+        rounds = query.rounds[going]
+        _require(rounds >= 0, "a query asked for a negative number of rounds")
+        _require(
+            not self._workload.single_rounds or rounds <= 1,
+            "`workload` promises single rounds, but a row asked for more",
+        )
+        played = going[:, None] & (query.rounds > 0)
+        subsets, filled = np.asarray(query.subsets[played], np.int64), _filled(query)[played]
+        _require(filled.any(axis=1), "a played row's mask leaves no item")
+        outside = (filled & ((subsets < 0) | (subsets >= self._n))).any(axis=1)
+        ordered = np.sort(np.where(filled, subsets, -1 - np.arange(subsets.shape[1])), axis=1)
+        repeated = (np.diff(ordered, axis=1) == 0).any(axis=1)
+        for bad, rule in ((outside, f"from 0 to {self._n - 1}"), (repeated, "distinct")):
+            if bad.any():
+                raise JaxrumError(
+                    f"a subset's items must be {rule}, got {subsets[bad][0].tolist()}"
+                )
+
+    def _tally(self, query: Query) -> NDArray[Any]:
+        rounds, filled = np.asarray(query.rounds, np.int64), _filled(query)
+        filled = filled | (rounds == 0)[..., None]
+        return _equal_items(self._generator, self._algorithm.feedback, rounds, filled, self._tied)
+
+    def _check_fairness(self, items: NDArray[Any]) -> None:
+        counts = np.bincount(items, minlength=self._n)
+        law = stats.binom(len(items), 1 / self._n)
+        surprise = np.minimum(law.cdf(counts), law.sf(counts - 1))
+        _require(
+            surprise > FALSE_ALARMS / (2 * self._n),
+            f"of {self._n} equal items, item {counts.argmax()} was returned in "
+            f"{counts.max() / len(items):.0%} of runs and item {counts.argmin()} in "
+            f"{counts.min() / len(items):.0%}: shuffle in `init`, or break ties at random",
+        )
+
+
+def _filled(query: Query) -> NDArray[np.bool_]:
+    return np.ones(query.subsets.shape, bool) if query.mask is None else np.asarray(query.mask)
+
+
+def _close(eager: Any, compiled: Any) -> bool:
+    if jax.dtypes.issubdtype(compiled.dtype, jax.dtypes.prng_key):
+        return bool((eager == compiled).all())
+    # Compilation may reorder floating-point arithmetic, and a huge integer may hold a float's bits.
+    slack = np.sqrt(np.finfo(compiled.dtype if compiled.dtype.kind == "f" else float).eps)
+    return np.allclose(eager, compiled, rtol=slack, atol=slack, equal_nan=True)
+
+
+def _equal_items(
+    generator: np.random.Generator,
+    feedback: Feedback,
+    rounds: NDArray[np.int64],
+    filled: NDArray[np.bool_],
+    tied: NDArray[np.bool_],
+) -> NDArray[Any]:
+    """``[runs, rows, ...]`` tallies that favour no item. A tied run's are as level as can be."""
+    size = filled.sum(axis=-1)
+    cycle = {"winner": size, "ranking": np.maximum(size * (size - 1), 1)}.get(feedback.kind, 2)
+    level = rounds // cycle * tied[:, None]
+    rest = rounds - level * cycle
+    if feedback.kind == "winner":
+        wins = generator.multinomial(rest, filled / size[..., None])
+        return (level[..., None] + wins) * filled
+    if feedback.kind != "ranking":
+        return (level + generator.binomial(rest, 0.5))[..., None].astype(float)
+    scores = np.where(filled, generator.random((_ORDERS, *filled.shape)), 1)
+    places = np.minimum(scores.argsort(axis=-1).argsort(axis=-1), feedback.m)
+    shares = np.moveaxis(generator.multinomial(rest, [1 / _ORDERS] * _ORDERS), -1, 0)
+    drawn = (shares[..., None, None] * (places[..., None] < places[..., None, :])).sum(axis=0)
+    m = np.minimum(feedback.m, size)
+    even = (level * (m * (2 * size - m - 1) // 2))[..., None, None] * ~np.eye(
+        feedback.k, dtype=bool
+    )
+    return (even + drawn) * (filled[..., None] & filled[..., None, :])

@@ -1,0 +1,152 @@
+"""What `min_ar` and `fit_c` share: the account of a search, and the way that it is run."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxrum._util.errors import JaxrumWarning
+from jaxrum._util.precision import is_traced
+from jaxrum.theory.advantage import descent, inputs
+from jaxrum.theory.advantage.descent import Settings, Trace, Verdict
+from jaxrum.theory.advantage.objective import ACCURACY, Objective
+from jaxrum.theory.advantage.panels import Quadrature
+from jaxrum.theory.advantage.sampled import Smoothed
+
+UNCONVERGED = (
+    "The search did not converge, so the result may be too large: "
+    "give it more steps or another optimizer, and check the tail_hazard of a noise of your own."
+)
+
+
+class Infimum(eqx.Module):
+    """What `min_ar` and `fit_c` both report of their search.
+
+    Attributes:
+        z: The worst z for θ_j = 0: ±inf for a limit, and NaN where no z is worse than another.
+        gap: The gap at which the infimum lies.
+        standard_error: The Monte Carlo estimate's; 0 for quadrature.
+        converged: Whether the search ended at a minimum.
+        resolved: Whether the estimated numerical error in B − 1 is within a relative 1e-5 (in
+            float64). A Monte Carlo estimate is not, unless the tail is heavy and B = 1.
+        tail_known: Whether the noise declared its tail, which is otherwise estimated.
+        trace: The optimiser's `z`, `gap` and the ratio's `value`, each ``[starts, steps]``.
+        bandwidth: A `SampledNoise`'s smoothing, or None.
+        method: ``"quadrature"`` or ``"monte-carlo"``.
+    """
+
+    z: Any
+    gap: Any
+    standard_error: Any
+    converged: Any
+    resolved: Any
+    tail_known: Any
+    _where_code: Any
+    trace: Trace
+    bandwidth: Any
+    method: str = eqx.field(static=True)
+
+    @property
+    def verified(self) -> Any:
+        """Whether a guarantee may rest on this result: converged, resolved, and a known tail."""
+        return self.converged & self.resolved & self.tail_known
+
+    @property
+    def where(self) -> Any:
+        """One of "interior", "-inf", "inf", "flat", "edge" and "nowhere" (the ratio is all ∞)."""
+        return descent.WHERE_NAMES[np.asarray(self._where_code)]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences that should be printed with the numbers."""
+        notes = []
+        if self.bandwidth is not None:
+            notes.append(
+                f"Unverified: the samples were smoothed by {float(np.max(self.bandwidth)):.3g} × "
+                "Gumbel, and z was searched only up to their 95th percentile."
+            )
+        elif not np.all(self.tail_known):
+            notes.append("Unverified: the tail was estimated. Declare the noise's tail_hazard.")
+        if self.method == "quadrature" and not np.all(self.resolved):
+            notes.append(
+                "Unverified: the numerical error may exceed a relative 1e-5. If the noise is your "
+                "own, declare its support and kinks."
+            )
+        if not np.all(self.converged):
+            notes.append(UNCONVERGED)
+        return tuple(notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result and its provenance, without the trace."""
+        shared = "z", "where", "gap", "method", "standard_error", "converged", "verified", "notes"
+        return {name: getattr(self, name) for name in shared}
+
+    def _summary(self) -> list[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        if is_traced(self) or np.ndim(self.z):
+            return eqx.tree_pformat(self)
+        return "\n".join([*self._summary(), *self.notes])
+
+    def _with_error(self, value: float) -> str:
+        if self.method == "quadrature":
+            return f"{value:.10g}"
+        return f"{value:.7g} ± {self.standard_error:.2g} (Monte Carlo, 1 standard error)"
+
+
+Result = TypeVar("Result", bound=Infimum)
+
+
+def is_valid(objective: Objective, density_error: Array, gap: Array) -> Array:
+    """The checks that a traced call could not raise an error for."""
+    valid = (gap > 0) & jnp.isfinite(gap) & (objective.scale > 0)
+    return valid & (density_error <= inputs.DENSITY_TOLERANCE)
+
+
+def account(
+    objective: Objective, density_error: Array, verdict: Verdict, valid: Array
+) -> dict[str, Any]:
+    """The fields of an `Infimum` that say how it was computed, and how far to trust it."""
+    return {
+        "converged": valid & verdict.converged,
+        "resolved": verdict.resolved & (density_error <= ACCURACY / 10),
+        "tail_known": objective.tail_known,
+        "method": "quadrature" if isinstance(objective, Quadrature) else "monte-carlo",
+        "bandwidth": objective.scale if isinstance(objective, Smoothed) else None,
+    }
+
+
+def solve(
+    function: Callable[..., tuple[Result, Array]],
+    noise: Any,
+    gap: Any,
+    key: Any,
+    *arguments: Any,
+    settings: Settings,
+) -> Result:
+    """Run a search. Outside a trace, refine the grid if need be, and warn if it failed."""
+
+    def at(gap: Any) -> Result:
+        result = inputs.run(function, noise, gap, key, *arguments, settings=settings)
+        if is_traced(result) or key is not None or np.all(result.resolved):
+            return result
+        finer = settings._replace(fineness=inputs.FINE)
+        return inputs.run(function, noise, gap, key, *arguments, settings=finer)
+
+    if is_traced(noise, gap, key, arguments):
+        return at(gap)
+    if np.ndim(gap) and 0 < gap.size <= inputs.FEW_GAPS:  # quicker than compiling for a new shape
+        result = jax.tree.map(
+            lambda *leaves: np.reshape(leaves, gap.shape + np.shape(leaves[0])), *map(at, gap.flat)
+        )
+    else:
+        result = at(gap)
+    if not np.all(result.converged):
+        warnings.warn(UNCONVERGED, JaxrumWarning, stacklevel=3)
+    return result

@@ -1,0 +1,1 @@
+"""Lower bounds on the rounds that any algorithm needs."""

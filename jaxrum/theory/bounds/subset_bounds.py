@@ -1,0 +1,107 @@
+"""Lower bounds on the expected rounds of any (ε, δ)-PAC algorithm."""
+
+import dataclasses
+import math
+
+import numpy as np
+from scipy import special
+
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum.models.rum import RUM
+from jaxrum.noise import Gumbel
+from jaxrum.protocol.model import good_items
+from jaxrum.theory.bounds import change_of_measure
+from jaxrum.theory.instance import subsets
+
+_EXPLANATIONS = {
+    "theorem": "on the hard instance of Theorems 6 and 8",
+    "all": "by change of measure",
+    "raise": "by change of measure, raising one item at a time",
+    "relaxed": "by a weaker change of measure: too many subsets to enumerate",
+}
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class LowerBound:
+    """No (ε, δ)-PAC algorithm averages fewer than `rounds` rounds on the instance.
+
+    `method` is "theorem", "all", "raise" or "relaxed". `converged` is false when the search over
+    alternatives stopped early: the bound then still holds, but a larger one may exist.
+    """
+
+    rounds: float
+    method: str
+    converged: bool = True
+
+    def __repr__(self) -> str:
+        early = (
+            "" if self.converged else " (valid, but the search for a larger bound stopped early)"
+        )
+        return f"at least {self.rounds:,.1f} rounds, {_EXPLANATIONS[self.method]}{early}"
+
+
+def _checked_hard(n: int, epsilon: float, c: float) -> tuple[int, float, float]:
+    n = checks.whole("n", n, least=2)
+    epsilon, c = checks.positive("epsilon", epsilon), checks.positive("c", c)
+    if 16 * c * epsilon > 1 + 1e-12:
+        raise JaxrumError(
+            f"Theorems 6 and 8 are proved for epsilon up to {1 / (16 * c):g} at c = {c:g}, "
+            f"got {epsilon:g}: use instance_lower_bound"
+        )
+    return n, epsilon, c
+
+
+def hard_instance(n: int, epsilon: float, *, c: float = 0.25, alternative: int = 0) -> RUM:
+    """The instance of Theorems 6 and 8: utilities (1, 1 − ε, …), and Gumbel noise of scale 1/(4c).
+
+    `alternative` = a ≥ 1 gives the proof's rival instance, in which item a is at 1, item 0 at
+    1 − ε, and the rest at 1 − 2ε.
+    """
+    n, epsilon, c = _checked_hard(checks.whole("n", n, 2, checks.ITEM_LIMIT), epsilon, c)
+    best = checks.whole("alternative", alternative, 0, n - 1)
+    utilities = np.full(n, 1 - (2 if best else 1) * epsilon)
+    utilities[0] = 1 - epsilon
+    utilities[best] = 1
+    return RUM(utilities, Gumbel(scale=1 / (4 * c)))
+
+
+def lower_bound(n: int, epsilon: float, delta: float, *, m: int = 1, c: float = 0.25) -> LowerBound:
+    """Theorem 6 (m = 1) or 8 with its constant: (n − 1) ln(1/(2.4δ))/(128 m c² ε²).
+
+    It holds on `hard_instance(n, epsilon, c=c)` for every k, and says nothing of other instances.
+    `c` is in the `c_linear` convention, and its default is standard Gumbel noise's.
+    """
+    n, epsilon, c = _checked_hard(n, epsilon, c)
+    delta, m = checks.probability("delta", delta), checks.whole("m", m, most=n)
+    evidence = max(0.0, -math.log(2.4 * delta))
+    return LowerBound((n - 1) * evidence / (128 * m) / (c * epsilon) / (c * epsilon), "theorem")
+
+
+def instance_lower_bound(
+    model: RUM, k: int, epsilon: float, delta: float, *, alternatives: str = "all"
+) -> LowerBound:
+    """The change-of-measure bound for this instance, with winner feedback on subsets of size `k`.
+
+    The instance must have one ε-optimal item. An algorithm must tell it from every alternative in
+    which that item is not ε-optimal: `alternatives` is "all" to search them, or "raise" for those
+    that raise a single item. With too many subsets to enumerate, the bound is a weaker one whose
+    `method` is "relaxed".
+    """
+    utilities, k = subsets.checked_model(model, k)
+    epsilon, delta = checks.positive("epsilon", epsilon), checks.probability("delta", delta)
+    checks.one_of("alternatives", alternatives, ("all", "raise"))
+    levels, sizes = np.unique(utilities, return_counts=True)
+    optimal = good_items(utilities, epsilon).sum()
+    if optimal > 1:
+        way_out = "" if sizes[-1] > 1 else f": take epsilon at most {levels[-1] - levels[-2]:.6g}"
+        raise JaxrumError(
+            f"change of measure needs exactly one ε-optimal item, but {optimal} are{way_out}"
+        )
+    # kl(1 − δ, δ); from δ = ½ on, a coin's toss is confident enough.
+    evidence = float((2 * delta - 1) * special.logit(delta)) if delta < 0.5 else 0.0
+    problem = change_of_measure.Problem(model.noise, levels - levels[-1], sizes, k, epsilon)
+    if not problem.is_enumerable():
+        return LowerBound(evidence * problem.relaxed(), "relaxed")
+    rounds, converged = problem.solve(search=alternatives == "all")
+    return LowerBound(evidence * rounds, alternatives, converged)

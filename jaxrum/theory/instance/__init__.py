@@ -1,0 +1,1 @@
+"""Min-AR and c for one given instance, over its own subsets."""

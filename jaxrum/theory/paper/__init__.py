@@ -1,0 +1,1 @@
+"""The audit and the figures of Saha and Gopalan's paper."""
