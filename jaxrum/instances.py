@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrum._util import checks, specs
 from jaxrum._util.errors import JaxrumError, unknown_name
+from jaxrum._util.precision import is_traced
 
 __all__ = ["arith", "b1", "close_pair", "g1", "geo", "p1", "p2"]
 
@@ -91,4 +93,8 @@ def resolve_utilities(utilities: Any, name: str = "utilities") -> NDArray[np.flo
     """Checked utilities, from numbers or from a spec such as ``geo`` or ``geo(n=200)``."""
     if isinstance(utilities, str):
         utilities = from_spec("instance", utilities, INSTANCES)
+    if is_traced(utilities):
+        traced: Any = jnp.asarray(utilities, float)
+        checks.item_shape(name, traced.shape)
+        return traced
     return checks.item_values(name, utilities)

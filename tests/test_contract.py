@@ -17,9 +17,16 @@ REQUIRED = {
     "delta": 0.2,
     "budget": 60,
     "sparsity": 2,
+    "size": 2,
     "rating_algorithm": "successive-elimination(delta=0.2)",
 }
-VARIANTS = ["seq-pb(m=2, budget=60)", "race(m=2)"]
+VARIANTS = [
+    "seq-pb(m=2, budget=60)",
+    "race(m=2)",
+    "relay(m=2)",
+    "shortlist(k=6)",
+    "self-sparring(m=2)",
+]
 
 
 @pytest.mark.parametrize("spec", [*catalogue.built_in(), *VARIANTS])
@@ -27,6 +34,7 @@ def test_a_built_in_algorithm_keeps_the_contract(spec):
     name = spec.partition("(")[0]
     parameters = inspect.signature(catalogue.built_in()[name]).parameters.values()
     settings = {p.name: REQUIRED[p.name] for p in parameters if p.default is p.empty}
+    settings = {key: value for key, value in settings.items() if f"({key}=" not in spec}
     # A sound algorithm fails once in a million checks.
     jaxrum.check_algorithm(
         catalogue.build(spec, settings), 2 if name == "lil-test" else 7, steps=40

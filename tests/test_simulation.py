@@ -13,6 +13,7 @@ import jaxrum
 from jaxrum import RUM, Experiment, JaxrumError, Race, SeqPB, simulate
 from jaxrum._util.intervals import binomial_interval
 from jaxrum.protocol.model import good_items
+from jaxrum.simulation.experiment import seconds_a_run
 from jaxrum.simulation.summary import Summary
 from tests.agreement import assert_fits
 
@@ -145,7 +146,7 @@ def test_auto_stays_exact_where_the_approximation_saves_little():
     # 3,333 groups of 3,000 rounds: slow to draw, but little longer than their pilots.
     algorithm = SeqPB(4, 0.2, 0.1, c=0.25, m=2, budget=10**7, schedule="equal")
     experiment = Experiment(algorithm, jaxrum.RUM("b1(n=10000)"))
-    assert experiment._seconds_a_run > jaxrum.engines.PRACTICAL_SECONDS_A_RUN
+    assert seconds_a_run(experiment) > jaxrum.engines.PRACTICAL_SECONDS_A_RUN
     assert experiment.engine == "scan"
 
 
@@ -207,11 +208,17 @@ def test_impossible_feedback_is_refused(given):
         ({"budget": 2}, "at least 3"),
         ({"budget": 10**16}, "budget must be at most"),
         ({"schedule": "equal"}, "shares out a budget"),
-        ({"m": 2, "engine": "counts"}, "cannot give the top 2 of 4 items exactly"),
+        (
+            {"k": 9, "m": 2, "model": jaxrum.RUM("b1(n=9)"), "engine": "counts"},
+            "cannot give the top 2 of 9 items exactly",
+        ),
         ({"engine": "clt"}, "use 'auto'"),
         ({"engine": "scna"}, "did you mean 'scan'"),
         ({"engine": "scan", "epsilon": 1e-4, "runs": 10_000}, "years: use the engine 'counts'"),
-        ({"m": 2, "model": jaxrum.RUM("b1(n=999)"), "runs": 10**8}, "clt engine would take about"),
+        (
+            {"m": 2, "model": jaxrum.RUM("b1(n=999)"), "runs": 10**8, "engine": "clt"},
+            "clt engine would take about",
+        ),
         ({"runs": 0}, "runs must be at least 1"),
         ({"runs": 10**9}, "runs must be at most"),
         ({"key": -1}, "seed must be at least 0"),

@@ -4,18 +4,19 @@ The line is cut into panels at a ladder of the noise's quantiles, and wherever a
 has an edge or a kink, so that every integrand is smooth inside every panel.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 from jax import lax
 from jax.scipy import special
 from jaxtyping import Array, Bool, Float
 
 from jaxrum.noise import Gumbel, Noise
+from jaxrum.noise.distribution import has_quick_quantile, logit_quantile
 
 # Log-odds of the ladder's rungs: closest where the best of up to a few thousand scores lies.
 _LOWER_RUNGS = (-30, -22, -16, -11, -8, -5.5, -3.5, -2, -0.75, 0.5)
@@ -58,6 +59,17 @@ class Grid(NamedTuple):
         return self.weights * jnp.prod(self.cdf, axis=0)
 
 
+def share_above(*, thorough: bool) -> np.ndarray:
+    """``[nodes, nodes]``: the share of a panel's weighted value i that lies above its node j."""
+    if thorough:  # Stenger's indefinite integration, for a rule with equal steps
+        steps = np.arange(len(_THOROUGH_RULE[0]))
+        return 0.5 + scipy.special.sici(np.pi * (steps[:, None] - steps))[0] / np.pi
+    points, weights = _QUICK_RULE
+    powers = np.arange(len(points))
+    integrals = (1 - points[:, None] ** (powers + 1)) / (powers + 1)
+    return (integrals @ np.linalg.inv(points[:, None] ** powers)).T / weights[:, None]
+
+
 def _landmarks(noise: Noise) -> list[Any]:
     """Where the density is not smooth. A traced edge stays in the list even if it is infinite."""
     edges = [edge for edge in noise.support if not (isinstance(edge, float) and math.isinf(edge))]
@@ -71,17 +83,19 @@ def _own_rungs(items: int, thorough: bool) -> list[int]:
     return [_RUNGS.index(rung) for rung in ((-3.5, 0.5, 5.5) if items <= 128 else (0.5,))]
 
 
-def node_count(noise: Noise, items: int, *, thorough: bool) -> int:
+def node_count(noise: Noise, items: int, *, thorough: bool, scaled: bool = False) -> int:
     """How many nodes `grid` uses, apart from those for a rank."""
     each = len(_landmarks(noise)) + len(_own_rungs(items, thorough))
     panels = len(_RUNGS) + len(_LOWER_RUNGS) + items * each - 1
+    if scaled:
+        panels = items * (len(_RUNGS) + len(_landmarks(noise))) - 1
     return panels * len((_THOROUGH_RULE if thorough else _QUICK_RULE)[0])
 
 
-def seconds(noise: Noise, items: int, *, thorough: bool) -> float:
+def seconds(noise: Noise, items: int, *, thorough: bool, scaled: bool = False) -> float:
     """Roughly what `grid` takes on one CPU core. Without a quantile formula, a cdf is slow too."""
-    each = 6e-8 if noise._has_quick_quantile else 1e-6
-    return items * node_count(noise, items, thorough=thorough) * each
+    each = 6e-8 if has_quick_quantile(noise) else 1e-6
+    return items * node_count(noise, items, thorough=thorough, scaled=scaled) * each
 
 
 def grid(
@@ -91,17 +105,19 @@ def grid(
     *,
     thorough: bool = True,
     rank: int | None = None,
+    scales: Float[Array, " items"] | None = None,
 ) -> Grid:
     """A rule that serves every subset of these items. A masked item scores −∞.
 
     With a `rank`, it also resolves the density of the score that comes in that place.
+    With `scales`, each item's noise is stretched by its own.
     """
     top = jnp.max(utilities, where=mask, initial=-jnp.inf)
     shifts = (utilities - top) / noise.scale
     shifts = shifts if mask is None else jnp.where(mask, shifts, 0.0)
     noise = noise.standard()
-    anchor, offset = _cuts(noise, shifts, thorough)
-    if rank is not None:
+    anchor, offset = _cuts(noise, shifts, thorough, scales)
+    if rank is not None and scales is None:
         more = _cuts_about(rank, *lax.stop_gradient((noise, shifts, anchor + offset)), mask)
         anchor, offset = jnp.append(anchor, jnp.zeros_like(more)), jnp.append(offset, more)
     order = jnp.lexsort((offset, anchor + offset))
@@ -112,19 +128,23 @@ def grid(
     # Anchors and offsets are added last, so a node 10^-40 from an item's edge stays apart from it.
     x = (anchor[:-1] - shifts[:, None])[:, :, None] + (offset[:-1, None] + width * points)
     x = x.reshape(len(shifts), -1)
-    pdf, cdf = noise.pdf(x), noise.cdf(x)
+    stretch = 1.0 if scales is None else scales[:, None]
+    pdf, cdf = noise.pdf(x / stretch) / stretch, noise.cdf(x / stretch)
     if mask is not None:
         pdf, cdf = jnp.where(mask[:, None], pdf, 0.0), jnp.where(mask[:, None], cdf, 1.0)
     return Grid((width * weights).ravel(), pdf, cdf)
 
 
-def _cuts(noise: Noise, shifts: Array, thorough: bool) -> tuple[Array, Array]:
+def _cuts(noise: Noise, shifts: Array, thorough: bool, scales: Array | None) -> tuple[Array, Array]:
     """The panels' ends, each as an item's utility and an offset from it."""
-    ladder = lax.stop_gradient(noise)._logit_quantile(jnp.array(_RUNGS))
+    ladder = logit_quantile(lax.stop_gradient(noise), jnp.array(_RUNGS))
     ladder = jnp.asarray(ladder, shifts.dtype)
     lower = ladder[: len(_LOWER_RUNGS)]
     middle = lower[-1]
     marks = [jnp.where(jnp.isfinite(mark), mark, middle) for mark in _landmarks(noise)]
+    if scales is not None:  # no item's ladder serves another
+        offsets = jnp.append(ladder, jnp.asarray(marks)) * scales[:, None]
+        return jnp.repeat(shifts, offsets.shape[1]), offsets.ravel()
     marks += [ladder[rung] for rung in _own_rungs(len(shifts), thorough)]
     anchors = [jnp.full_like(ladder, shifts.max()), jnp.full_like(lower, shifts.min())]
     anchor = jnp.concatenate(anchors + [shifts] * len(marks))
@@ -143,23 +163,24 @@ def _cuts_about(rank: int, noise: Noise, shifts: Array, cuts: Array, mask: Array
     return jnp.interp(wanted, jnp.clip(special.logit(share), -40, 40), cuts)
 
 
-@functools.partial(jax.jit, static_argnames="thorough")
 def win_probabilities(
     noise: Noise,
     utilities: Float[Array, " k"],
     mask: Bool[Array, " k"] | None = None,
     *,
     thorough: bool = True,
+    scales: Float[Array, " k"] | None = None,
 ) -> Float[Array, " k"]:
     """P(item i has the highest score), differentiable in the utilities and the noise."""
-    if type(noise) is Gumbel:
+    if type(noise) is Gumbel and scales is None:
         return jax.nn.softmax(utilities / noise.scale, where=mask)
     top = lax.stop_gradient(jnp.max(utilities, where=mask, initial=-jnp.inf))
-    return _standard_wins(thorough, noise.standard(), (utilities - top) / noise.scale, mask)
+    shifts = (utilities - top) / noise.scale
+    return _standard_wins(thorough, (noise.standard(), scales), shifts, mask)
 
 
-def _integrate_wins(thorough: bool, noise: Noise, utilities: Array, mask: Array | None) -> Array:
-    nodes = grid(noise, utilities, mask, thorough=thorough)
+def _integrate_wins(thorough: bool, law: Any, utilities: Array, mask: Array | None) -> Array:
+    nodes = grid(law[0], utilities, mask, thorough=thorough, scales=law[1])
     return nodes.reversed_hazard @ nodes.weighted_product
 
 
@@ -169,12 +190,12 @@ _standard_wins = jax.custom_jvp(_integrate_wins, nondiff_argnums=(0,))
 @_standard_wins.defjvp
 def _wins_jvp(thorough: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """∂P_i/∂θ_j = −∫ f_i f_j ∏F. Autodiff would drop the empty panels between tied items."""
-    noise, utilities, mask = primals
-    noise_dot, utilities_dot, _ = tangents
+    law, utilities, mask = primals
+    law_dot, utilities_dot, _ = tangents
     wins, through_noise = jax.jvp(
-        lambda noise: _integrate_wins(thorough, noise, utilities, mask), (noise,), (noise_dot,)
+        lambda law: _integrate_wins(thorough, law, utilities, mask), (law,), (law_dot,)
     )
-    nodes = grid(noise, utilities, mask, thorough=thorough)
+    nodes = grid(law[0], utilities, mask, thorough=thorough, scales=law[1])
     flow = (nodes.reversed_hazard * nodes.weighted_product) @ nodes.reversed_hazard.T
     flow = jnp.where(jnp.eye(len(utilities), dtype=bool), 0.0, flow)
     return wins, through_noise + flow.sum(axis=1) * utilities_dot - flow @ utilities_dot

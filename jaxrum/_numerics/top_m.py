@@ -4,9 +4,6 @@ That last factor is 0 or 1 except near the m-th highest score. The rule is made 
 the factor is computed nowhere else.
 """
 
-import functools
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -23,7 +20,6 @@ _SHEET = 16
 _FEW_ITEMS = 8
 
 
-@functools.partial(jax.jit, static_argnames=("m", "thorough"))
 def pairwise_probabilities(
     noise: Noise,
     utilities: Float[Array, " k"],
@@ -31,10 +27,11 @@ def pairwise_probabilities(
     mask: Bool[Array, " k"] | None = None,
     *,
     thorough: bool = True,
+    scales: Float[Array, " k"] | None = None,
 ) -> Float[Array, "k k"]:
     k = len(utilities)
     rank = m if k > _FEW_ITEMS else None
-    nodes = quadrature.grid(noise, utilities, mask, thorough=thorough, rank=rank)
+    nodes = quadrature.grid(noise, utilities, mask, thorough=thorough, rank=rank, scales=scales)
     mass, cdf = unfused(lambda: (nodes.pdf * nodes.weights, nodes.cdf))
     if m >= k - 1:
         total = mass @ cdf.T

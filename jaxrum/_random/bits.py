@@ -6,6 +6,7 @@ As Easy as 1, 2, 3". They found that it passes TestU01's BigCrush from 12 rounds
 and an index alone, so no result depends on which runs are computed side by side.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -56,6 +57,11 @@ def _words(key: tuple[Array, Array], index: Array, slot: Array, purpose: Array) 
     )
 
 
+def words_of(first: Array, second: Array, index: Array) -> Words:
+    """Four words for each index, from a key's two halves."""
+    return _words((first, second), index, np.uint32(0), _DRAW)
+
+
 def _stack(words: tuple[Array, ...]) -> Array:
     """`jnp.stack` on a last axis, which would run the generator again for each word."""
     position = jnp.arange(len(words), dtype=jnp.int32)
@@ -88,6 +94,23 @@ class Stream(NamedTuple):
         """Four words for each round. Different slots are independent."""
         halves = self.key[..., 0], self.key[..., 1]
         return _words(halves, self.rounds, jnp.asarray(slot, jnp.uint32), _DRAW)
+
+    def many_words(self, slot: ArrayLike = 0) -> Iterator[Array]:
+        """Any number of words for each round, at a quarter of the cost after the first four.
+
+        `words` seeds Blackman and Vigna's xoshiro128++ ("Scrambled Linear Pseudorandom Number
+        Generators"), which passes BigCrush. Spend them all inside one expression.
+        """
+        a, b, c, d = self.words(slot)
+        while True:
+            yield lax.add(_rotate(lax.add(a, d), 7), a)
+            shifted, c, d = (
+                lax.shift_left(b, np.uint32(9)),
+                lax.bitwise_xor(c, a),
+                lax.bitwise_xor(d, b),
+            )
+            a, b = lax.bitwise_xor(a, d), lax.bitwise_xor(b, c)
+            c, d = lax.bitwise_xor(c, shifted), _rotate(d, 11)
 
     def stacked_words(self, slot: ArrayLike = 0) -> UInt32[Array, "... 4"]:
         """`words` in memory, along a last axis."""

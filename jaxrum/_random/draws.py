@@ -1,17 +1,22 @@
 """The random choices that algorithms make. Each fuses into its caller, as `jax.random` does not."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
-from jaxrum._random.bits import Stream
-from jaxrum._util.fusion import unfused
+from jaxrum._random import polynomials
+from jaxrum._random.bits import Stream, derive, uniform32
+from jaxrum._random.logarithm import log_ratio
+from jaxrum._util.fusion import lanes_last, unfused
 
 # Up to this many items, comparing all pairs is quicker than XLA's sort.
 _COMPARISON_LIMIT = 256
+# A gamma draw is rejected under 1 time in 20, so only a shape of NaN comes this far.
+_MOST_TRIES = 32
 
 
 def _stream(key: Array, shape: tuple[int, ...]) -> Stream:
@@ -25,6 +30,12 @@ def words(key: Array, shape: tuple[int, ...] = ()) -> UInt32[Array, "..."]:
     return _stream(key, shape).words()[0]
 
 
+def split(key: Array, count: int) -> list[Array]:
+    """Independent keys."""
+    data = jax.random.key_data(key)
+    return [jax.random.wrap_key_data(derive(data, i), impl="threefry2x32") for i in range(count)]
+
+
 def uniform(key: Array, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
     """Independent float64 uniforms, strictly inside (0, 1)."""
     return _stream(key, shape).uniforms()[0]
@@ -34,14 +45,19 @@ def permutation(key: Array, n: int, slot: ArrayLike = 0) -> Int[Array, " n"]:
     """The numbers 0 to n − 1 in a uniformly random order. Different slots are independent."""
     index_mask = (1 << n.bit_length()) - 1
 
-    def distinct_tickets() -> Array:
-        high, low, _, _ = _stream(key, (n,)).words(slot)
-        return (high.astype(jnp.int64) << 31 ^ low) & ~index_mask | jnp.arange(n)
+    def order(key: Array, slot: Array) -> Array:
+        index = jnp.arange(n, dtype=jnp.int32)[:, None]
 
-    tickets = unfused(distinct_tickets)
-    if n > _COMPARISON_LIMIT:
-        return (jnp.sort(tickets, stable=False) & index_mask).astype(jnp.int32)
-    return _ranks(tickets)
+        def distinct_tickets() -> Array:
+            high, low, _, _ = Stream(key.T, index).words(slot)
+            return (high.astype(jnp.int64) << 31 ^ low) & ~index_mask | index
+
+        tickets = unfused(distinct_tickets)
+        if n > _COMPARISON_LIMIT:
+            return (jnp.sort(tickets.T, stable=False).T & index_mask).astype(jnp.int32)
+        return _count(tickets, lambda rival, _: rival < tickets)
+
+    return lanes_last(order)(jax.random.key_data(key), slot)
 
 
 def descending(values: Float[Array, " n"]) -> Int[Array, " n"]:
@@ -53,24 +69,74 @@ def descending(values: Float[Array, " n"]) -> Int[Array, " n"]:
     return jnp.zeros_like(position).at[_ranks(-values)].set(position, unique_indices=True)
 
 
-def _ranks(values: Array) -> Int[Array, " n"]:
+@lanes_last
+def _ranks(values: Array) -> Int[Array, "n lanes"]:
     """Each value's place in ascending order, with equal ones in their own order."""
-    position = jnp.arange(len(values), dtype=jnp.int32)
+    position = jnp.arange(len(values), dtype=jnp.int32)[:, None]
+    return _count(values, lambda rival, at: (rival < values) | (rival == values) & (at < position))
 
-    def count(ranks: Array, rival: tuple[Array, Array]) -> tuple[Array, None]:
-        value, at = rival
-        return ranks + ((value < values) | (value == values) & (at < position)), None
 
-    return lax.scan(count, jnp.zeros_like(position), (values, position), unroll=8)[0]
+def _count(values: Array, precedes: Callable[[Array, Array], Array]) -> Array:
+    def add(ranks: Array, rival: tuple[Array, Array]) -> tuple[Array, None]:
+        return ranks + precedes(*rival), None
+
+    rivals = values, jnp.arange(len(values), dtype=jnp.int32)
+    return lax.scan(add, jnp.zeros(values.shape, jnp.int32), rivals, unroll=8)[0]
 
 
 def choose(key: Array, allowed: Bool[Array, "... k"]) -> Int[Array, "..."]:
     """A uniformly random allowed position along the last axis; any position if none is allowed."""
-    position = jnp.arange(allowed.shape[-1])
-    tickets = allowed.astype(jnp.int64) << 62 | words(key, allowed.shape).astype(jnp.int64) << 30
-    return (jnp.max(tickets | position, axis=-1) & (2**30 - 1)).astype(jnp.int32)
+    return _choose(jax.random.key_data(key), allowed)
+
+
+@lanes_last
+def _choose(key: Array, allowed: Array) -> Array:
+    index = jnp.arange(math.prod(allowed.shape[:-1]), dtype=jnp.int32).reshape(
+        *allowed.shape[:-1], 1
+    )
+    position = jnp.arange(allowed.shape[-2])[:, None]
+
+    def tickets() -> Array:
+        luck = Stream(key.T, index).words()[0].astype(jnp.int64)
+        return allowed.astype(jnp.int64) << 62 | luck << 30 | position
+
+    return (jnp.max(unfused(tickets), axis=-2) & (2**30 - 1)).astype(jnp.int32)
 
 
 def argmax(key: Array, values: Array) -> Int[Array, "..."]:
     """The position of the greatest value along the last axis, with ties broken uniformly."""
     return choose(key, values == values.max(axis=-1, keepdims=True))
+
+
+def normal(key: Array, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+    """Independent standard normals, good to float32."""
+    return polynomials.normal_isf(uniform32(words(key, shape))).astype(float)
+
+
+def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Float[Array, "..."]:
+    """Independent Beta(a, b) draws, for a and b from 1 up."""
+    first, second = _gamma(jax.random.key_data(key), jnp.stack(jnp.broadcast_arrays(a, b)) * 1.0)
+    return first / (first + second)
+
+
+@lanes_last
+def _gamma(key: Array, shape: Array) -> Array:
+    """Marsaglia and Tsang, "A Simple Method for Generating Gamma Variables" (2000)."""
+    index = jnp.arange(math.prod(shape.shape[:-1]), dtype=jnp.int32).reshape(*shape.shape[:-1], 1)
+    d = shape.astype(float) - 1 / 3
+    spread = 1 / jnp.sqrt(9 * d)
+
+    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        tries, drawn = carry
+        # Slot 0 is left for the other draws that share this key.
+        first, second, _, _ = Stream(key.T, index).words(tries + 1)
+        y = spread * polynomials.normal_isf(uniform32(first))
+        root = jnp.maximum(1 + y, 1e-9)
+        log_chance = 3 * d * (log_ratio(root, 1.0, y) - y * (1 - y * (1 / 2 - y / 3)))
+        accepted = (y > -1) & (polynomials.log(uniform32(second)) < log_chance)
+        return tries + 1, jnp.where((drawn < 0) & accepted, d * root**3, drawn)
+
+    def owes(carry: tuple[Array, Array]) -> Array:
+        return (carry[1].min() < 0) & (carry[0] < _MOST_TRIES)
+
+    return lax.while_loop(owes, attempt, (jnp.int32(0), jnp.full(shape.shape, -1.0)))[1]

@@ -6,13 +6,24 @@ generation of binomial random variates"), with inversion for small means.
 """
 
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, UInt32
 
-from jaxrum._random.bits import Stream, uniform64
+from jaxrum._random.bits import uniform64, words_of
+from jaxrum._random.logarithm import log_ratio, series
+from jaxrum._util import devices
 from jaxrum._util.fusion import unfused
+from jaxrum._util.programs import Effort, program
+
+# The sampler tries this many binomials at a time on a CPU. Each lane owns a column of a tile, and
+# keeps the draws that it still owes as the bits of one word.
+_LANES, _DEPTH = 512, 64
+_SMALLEST_CAPACITY = 2**16
+_NODE_STRIDE = 0x1E3779B97F4A7C15
 
 _LEAST_BTRS_MEAN = 10
 # A count with a mean under 10 passes this with a probability below 10^-18.
@@ -22,8 +33,21 @@ _REJECTED = -1.0
 # From here on, six terms of Stirling's series are good to 10^-14.
 _LEAST_STIRLING = 8
 _STIRLING_SERIES = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360
-_ATANH_SERIES = tuple(2 / (2 * term + 1) for term in range(12))
-_MANTISSA_BITS = 52
+
+
+class Splits(NamedTuple):
+    """Multinomials as trees of binomials, in flat arrays that know neither the rows nor the cells.
+
+    `queue` starts with each row's trials. A level of the tree takes a block of counts from its
+    front, and puts their left parts and then their right parts at its back. The last are the cells.
+    """
+
+    seeds: Int[Array, " capacity"]
+    shares: Float[Array, " capacity"]
+    """The left part's share of each split, or minus the right part's if that is smaller."""
+    queue: Float[Array, " room"]
+    rows: Int[Array, ""]
+    splits: Int[Array, ""]
 
 
 def multinomial(
@@ -31,46 +55,105 @@ def multinomial(
 ) -> Int[Array, "rows k"]:
     """Counts for each row, from its key alone. Weights need not sum to 1.
 
-    A row is a chain of binomials. Each row keeps its own place in the chain, so one that has a
-    proposal rejected holds up no other. The loop ends whatever the input, NaN included.
+    A weight that is negative or not finite counts as 0, so the loop ends whatever the input.
     """
+    return read(draw(plan(keys, trials, weights, shared=False)), *weights.shape)
+
+
+def plan(keys: Array, trials: Array, weights: Array, *, shared: bool) -> Splits:
+    """The splits to draw. `shared` pads them, so that every shape calls one compiled `draw`."""
     rows, k = weights.shape
-    shares = _chain_shares(weights.T).ravel()
-    row = jnp.arange(rows, dtype=jnp.int32)
-
-    def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        number, cell, left, counts = state
-        at = cell * rows + row
-        share = shares.at[at].get(mode="promise_in_bounds")
-        a, b, c, d = Stream(keys, number).stacked_words().T
-        u, v = uniform64(a, b), uniform64(c, d)
-        drawn = unfused(lambda: _propose(u, v, left, jnp.abs(share)))
-        accepted = (drawn != _REJECTED) & (cell < k - 1)
-        count = jnp.where(accepted, jnp.where(jnp.signbit(share), left - drawn, drawn), 0.0)
-        counts = counts.at[at].set(count, unique_indices=True, mode="promise_in_bounds")
-        return number + 1, cell + accepted, left - count, counts
-
-    def unfinished(state: tuple[Array, ...]) -> Array:
-        _, cell, left, _ = state
-        return jnp.any((cell < k - 1) & (left > 0))
-
-    start: tuple[Array, ...] = jnp.int32(0), 0 * row, trials.astype(float), jnp.zeros(k * rows)
-    _, _, left, counts = lax.while_loop(unfinished, attempt, start)
-    return counts.reshape(k, rows).at[k - 1].set(left).T.astype(jnp.int64)
-
-
-def _chain_shares(weights: Float[Array, "k rows"]) -> Float[Array, "k rows"]:
-    """Each cell's share of the weight from it onwards, or minus the rest's if that is smaller."""
-    weights = jnp.where((weights > 0) & jnp.isfinite(weights), weights, 0.0)
-    _, later = lax.scan(
-        lambda total, weight: (total + weight, total),
-        jnp.zeros_like(weights[0]),
-        weights,
-        reverse=True,
+    splits = (k - 1) * rows
+    if shared:
+        capacity = _SMALLEST_CAPACITY * devices.breadth()
+        while capacity < splits:
+            capacity *= 4
+    else:
+        lanes = min(_LANES * devices.breadth(), rows * -(-k // 2))
+        capacity = lanes * -(-splits // lanes)
+    seed = keys[:, 0].astype(jnp.int64) << 32 | keys[:, 1].astype(jnp.int64)
+    seeds = seed + jnp.arange(k - 1)[:, None] * _NODE_STRIDE
+    room = 3 * capacity + 2 * math.prod(_tile(capacity))
+    return Splits(
+        jnp.pad(seeds.ravel(), (0, capacity - splits)),
+        jnp.pad(_shares(weights.T).ravel(), (0, capacity - splits)),
+        jnp.pad(trials.astype(float), (0, room - rows)),
+        jnp.int32(rows),
+        jnp.int32(splits),
     )
-    smaller = jnp.minimum(weights, later)
-    share = jnp.where(smaller > 0, smaller / (weights + later), 0.0)
-    return jnp.where(later < weights, -share, share)
+
+
+def read(queue: Array, rows: int, k: int) -> Int[Array, "rows k"]:
+    return queue[(k - 1) * rows : (2 * k - 1) * rows].reshape(k, rows).T.astype(jnp.int64)
+
+
+def _shares(weights: Float[Array, "k rows"]) -> Float[Array, "k-1 rows"]:
+    """Undo the tree's levels, from the cells back to the root."""
+    weights, levels = jnp.where((weights > 0) & jnp.isfinite(weights), weights, 0.0), []
+    while (width := len(weights)) > 1:
+        pairs = width - (1 << (width - 1).bit_length() - 1)
+        unsplit, left, right = jnp.split(weights, [width - 2 * pairs, width - pairs])
+        smaller = jnp.where(left < right, left, right)
+        share = jnp.where(smaller > 0, smaller / (left + right), 0.0)
+        levels.append(jnp.where(right < left, -share, share))
+        weights = jnp.concatenate([left + right, unsplit])
+    return jnp.concatenate(levels[::-1])
+
+
+def _tile(capacity: int) -> tuple[int, int]:
+    lanes = min(_LANES * devices.breadth(), capacity)
+    return min(_DEPTH, -(-capacity // lanes)), lanes
+
+
+@program(Effort.TUNED)
+def draw(splits: Splits) -> Float[Array, " room"]:
+    """The whole queue."""
+    depth, lanes = _tile(len(splits.seeds))
+    lane, row = jnp.arange(lanes, dtype=jnp.int32), np.arange(depth, dtype=np.int32)[:, None]
+    spare = len(splits.queue) - 2 * lanes + lane
+
+    def draw_tile(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        start, front, back, queue = carry
+        end = jnp.minimum(back, splits.splits)
+        trials = lax.dynamic_slice_in_dim(queue, start, depth * lanes).reshape(depth, lanes)
+        owes = (trials > 0) & (start + row * lanes + lane < end)
+
+        def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            owed, tries, queue = carry
+            lowest = lax.population_count(~owed & (owed - 1)).astype(jnp.int32)
+            at = start + lowest * lanes + lane
+            seed, share, n = unfused(
+                lambda: [x.at[at].get(mode="clip") for x in (splits.seeds, splits.shares, queue)]
+            )
+            n = jnp.where(owed == 0, 0.0, n)
+            drawn = _attempt(seed, tries, n, jnp.abs(share))
+            left = jnp.where(jnp.signbit(share), n - drawn, drawn)
+            # A rejected draw is written too, and a later try writes over it.
+            first = jnp.where(owed == 0, spare, at + (back - front))
+            second = jnp.where(owed == 0, spare + lanes, first + (end - front))
+            queue = queue.at[jnp.concatenate([first, second])].set(
+                jnp.concatenate([left, n - left]), unique_indices=True, mode="promise_in_bounds"
+            )
+            accepted = drawn != _REJECTED
+            return jnp.where(accepted, owed & (owed - 1), owed), (tries + 1) * ~accepted, queue
+
+        owed = jnp.sum(owes.astype(jnp.int64) << row.astype(np.int64), axis=0)
+        queue = lax.while_loop(lambda c: jnp.any(c[0] != 0), attempt, (owed, 0 * lane, queue))[2]
+        start = jnp.minimum(start + depth * lanes, end)
+        is_level_done = start == end
+        back = jnp.where(is_level_done, back + 2 * (end - front), back)
+        return start, jnp.where(is_level_done, end, front), back, queue
+
+    first = jnp.int32(0), jnp.int32(0), splits.rows, splits.queue
+    return lax.while_loop(lambda carry: carry[0] < splits.splits, draw_tile, first)[3]
+
+
+def _attempt(seed: Array, tries: Array, n: Array, p: Array) -> Array:
+    def uniforms() -> tuple[Array, Array]:
+        a, b, c, d = words_of((seed >> 32).astype(jnp.uint32), seed.astype(jnp.uint32), tries)
+        return uniform64(a, b), uniform64(c, d)
+
+    return _propose(*unfused(uniforms), n, p)
 
 
 def _propose(u: Array, v: Array, n: Array, p: Array) -> Array:
@@ -80,12 +163,15 @@ def _propose(u: Array, v: Array, n: Array, p: Array) -> Array:
     inverted = lax.cond(
         jnp.any(small & (mean > 0)), _invert, lambda u, n, p: jnp.zeros_like(u), u, n, p
     )
-    return jnp.where(small, inverted, _transformed_rejection(u - 0.5, v, n, p))
+    tried = lax.cond(
+        jnp.all(small), lambda u, *_: jnp.zeros_like(u), _transformed_rejection, u - 0.5, v, n, p
+    )
+    return jnp.where(small, inverted, tried)
 
 
 def _invert(u: Array, n: Array, p: Array) -> Array:
     """Counts the terms of the distribution function that are below u."""
-    odds, count, mass = p / (1 - p), jnp.zeros_like(u), jnp.exp(n * _log_ratio(1 - p, 1.0, -p))
+    odds, count, mass = p / (1 - p), jnp.zeros_like(u), jnp.exp(n * log_ratio(1 - p, 1.0, -p))
     for x in range(_INVERSION_TERMS):
         count, u, mass = count + (u > mass), u - mass, mass * (odds * (n - x) * (1 / (x + 1)))
     return jnp.minimum(count, n)
@@ -112,29 +198,17 @@ def log_mass_over_mode(x: Array, n: Array, p: Array) -> Array:
     rising, falling = p * (n - x + 1), (1 - p) * (x + 1)
     fewer = jnp.where(2 * x < n, x, n - x)
     return (
-        step * _log_ratio(rising, falling, rising - falling)
-        - (mode + 0.5) * _log_ratio(x + 1, mode + 1, step)
-        - (n - mode + 0.5) * _log_ratio(n - x + 1, n - mode + 1, -step)
+        step * log_ratio(rising, falling, rising - falling)
+        - (mode + 0.5) * log_ratio(x + 1, mode + 1, step)
+        - (n - mode + 0.5) * log_ratio(n - x + 1, n - mode + 1, -step)
         + (_stirling_series(mode) + _stirling_series(n - mode))
         - (_stirling_error(fewer) + _stirling_series(n - fewer))
     )
 
 
-def _log_ratio(top: Array, bottom: ArrayLike, excess: Array) -> Array:
-    """log(top/bottom), as accurate near 0 as `excess`, which is top − bottom.
-
-    XLA's float64 `log` and `log1p` are not vectorised, and took over half the sampler's time.
-    """
-    top_bits, bottom_bits = (jnp.asarray(x, float).view(jnp.int64) for x in (top, bottom))
-    octaves = (top_bits - bottom_bits + (1 << _MANTISSA_BITS - 1)) >> _MANTISSA_BITS
-    near = (bottom_bits + (octaves << _MANTISSA_BITS)).view(float)
-    s = jnp.where(octaves == 0, excess, top - near) / (top + near)
-    return s * _series(_ATANH_SERIES, s * s) + octaves.astype(jnp.int32).astype(float) * math.log(2)
-
-
 def _stirling_series(x: Array) -> Array:
     r = 1 / (x + 1)
-    return r * _series(_STIRLING_SERIES, r * r)
+    return r * series(_STIRLING_SERIES, r * r)
 
 
 def _stirling_error(x: Array) -> Array:
@@ -144,10 +218,3 @@ def _stirling_error(x: Array) -> Array:
         stirling = (small + 0.5) * math.log(small + 1) - small - 1 + math.log(2 * math.pi) / 2
         error = jnp.where(x == small, math.lgamma(small + 1) - stirling, error)
     return error
-
-
-def _series(coefficients: tuple[float, ...], x: Array) -> Array:
-    total = jnp.full_like(x, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total

@@ -20,7 +20,8 @@ def real(name: str, value: Any) -> float:
             raise TypeError
         number = float(value)
     except (TypeError, ValueError, OverflowError):
-        raise JaxrumError(f"{name} must be a number, got {value!r}") from None
+        single = "single " * (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0)
+        raise JaxrumError(f"{name} must be a {single}number, got {value!r}") from None
     if not math.isfinite(number):
         raise JaxrumError(f"{name} must be finite, got {number}")
     return number
@@ -39,6 +40,14 @@ def probability(name: str, value: Any) -> float:
     number = real(name, value)
     if not 0 < number <= 1:
         raise JaxrumError(f"{name} must be in (0, 1], got {number:g}")
+    return number
+
+
+def share(name: str, value: Any) -> float:
+    """A number in [0, 1]."""
+    number = real(name, value)
+    if not 0 <= number <= 1:
+        raise JaxrumError(f"{name} must be in [0, 1], got {number:g}")
     return number
 
 
@@ -62,14 +71,47 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     return value
 
 
+def positives(name: str, values: Any) -> NDArray[np.float64]:
+    """An array of finite numbers above zero."""
+    entries = np.asarray(values, dtype=object)
+    return np.reshape([positive(name, entry) for entry in entries.flat], entries.shape)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise JaxrumError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def table(name: str, values: Any) -> NDArray[np.float64]:
+    """A matrix of finite numbers, as a read-only copy."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise JaxrumError(f"{name} must be a table of numbers, with rows of one length") from None
+    if array.ndim != 2 or not array.size or not np.isfinite(array).all():
+        raise JaxrumError(f"{name} must be a table of finite numbers, got shape {array.shape}")
+    array.flags.writeable = False
+    return array
+
+
+def item_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > 1:
+        raise JaxrumError(
+            f"{name} must be one-dimensional, with a number for each item, but has shape {shape}: "
+            "for many instances, use RandomInstances or a study's grid"
+        )
+    if len(shape) == 0 or shape[0] < 2:
+        raise JaxrumError(f"{name} must list at least 2 items, got shape {shape}")
+
+
 def item_values(name: str, values: Any) -> NDArray[np.float64]:
     """One finite number for each of at least two items, as a read-only copy."""
     try:
         array = np.array(values, dtype=np.float64)
     except (TypeError, ValueError):
         raise JaxrumError(f"{name} must be a list of numbers, got {values!r}") from None
-    if array.ndim != 1 or array.size < 2:
-        raise JaxrumError(f"{name} must list at least 2 items, got shape {array.shape}")
+    item_shape(name, array.shape)
     if array.size > ITEM_LIMIT:
         raise JaxrumError(f"{name} may list at most {ITEM_LIMIT:,} items, got {array.size:,}")
     if not np.isfinite(array).all():

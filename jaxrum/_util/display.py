@@ -7,6 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from jaxrum._util.tabular import printable
+
 _QUIET_SECONDS = 2
 
 
@@ -17,7 +19,7 @@ class Displayed(abc.ABC):
     def _lines(self) -> list[tuple[str, str]]: ...
 
     def __repr__(self) -> str:
-        lines = self._lines()
+        lines = [(label, printable(text)) for label, text in self._lines()]
         width = max(len(label) for label, _ in lines)
         return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
 

@@ -1,15 +1,19 @@
 """Files that appear whole or not at all, and the versioned JSON records among them."""
 
 import contextlib
+import hashlib
 import json
+import math
 import os
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
-import filelock
-
+from jaxrum._util.decoding import read_bytes
 from jaxrum._util.errors import JaxrumError
+
+LEASE_SECONDS = 15.0
 
 
 @contextlib.contextmanager
@@ -36,11 +40,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the folder and keep other processes out of it. The system frees it if this one dies."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    """Make the folder and keep other processes out of it, on any file system.
+
+    The lock is a file that its holder keeps touching. That of a process which died on this machine
+    is free at once, and any other once it has lain untouched for the length of the lease.
+    """
+    import filelock
+
+    marker = folder / ".lease"
+    lock = filelock.SoftFileLease(marker, lease_duration=LEASE_SECONDS)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        is_stale = marker.exists() and time.time() - marker.stat().st_mtime > LEASE_SECONDS
+        lock.acquire(timeout=1.5 * LEASE_SECONDS if is_stale else 0.2)
     except filelock.Timeout:
         raise JaxrumError(
             f"another process is working in {folder}: wait for it, or choose another folder"
@@ -53,47 +65,69 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def write_record(path: Path, kind: str, version: int, record: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": kind, "version": version, **record}, indent=1, allow_nan=False)
-    with replacing(path) as file:
-        file.write(text.encode() + b"\n")
+class Damaged(JaxrumError):
+    """A stored file is not as it was written."""
 
 
-def read_record(
-    path: Path,
-    kind: str,
-    version: int,
-    keys: tuple[str, ...] = (),
-    remedy: str = "restore it, or choose another folder",
-) -> dict[str, Any]:
-    """What `write_record` wrote, which must hold `keys`."""
+def digest(path: Path) -> str | None:
+    """None if the file is missing."""
     try:
-        return parse_record(path.read_bytes(), kind, version, keys, remedy)
-    except OSError as error:
-        raise JaxrumError(f"cannot read {path}: {error.strerror}") from None
-    except JaxrumError as error:
-        raise JaxrumError(f"{path}: {error}") from None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
 
 
-def parse_record(
-    raw: bytes, kind: str, version: int, keys: tuple[str, ...], remedy: str
-) -> dict[str, Any]:
-    """`read_record` for a file's content. Its errors leave the file unnamed."""
-    damaged = JaxrumError(f"it is damaged or cut short, or is not a {kind} file: {remedy}")
-    try:
-        record = json.loads(raw)
-    except (ValueError, RecursionError):
-        raise damaged from None
-    if not isinstance(record, dict) or record.get("format") != kind:
-        raise damaged
-    if isinstance(found := record.get("version"), int) and found > version:
-        raise JaxrumError(
-            f"it is in version {found} of the format, and this jaxrum reads up to {version}: "
-            "upgrade jaxrum"
+class Format(NamedTuple):
+    """A kind of JSON record. This release reads every version up to `version`."""
+
+    name: str
+    version: int
+    sealed_from: int | None
+    """The first version that carries a digest of itself. None if people may edit it."""
+    remedy: str = "restore it, or choose another folder"
+
+    def write(self, path: Path, record: Mapping[str, Any]) -> None:
+        whole = json.loads(
+            json.dumps({"format": self.name, "version": self.version, **record}, allow_nan=False)
         )
-    if found != version or not record.keys() >= set(keys):
-        raise damaged
-    return record
+        whole |= {"sha256": _seal(whole)} if self.sealed_from else {}
+        with replacing(path) as file:
+            file.write(json.dumps(whole, indent=1).encode() + b"\n")
+
+    def read(self, path: Path, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+        """What `write` wrote, which must hold `keys`."""
+        damaged = Damaged(
+            f"{path} is damaged, cut short or changed, or is not a {self.name} file: {self.remedy}"
+        )
+        try:
+            raw = read_bytes(path)
+        except JaxrumError as error:
+            raise JaxrumError(f"{path}: {error}") from None
+        try:
+            record = json.loads(raw)
+            seal, found = record.pop("sha256", None), record["version"]
+            is_whole = (
+                seal == _seal(record) if seal else not found >= (self.sealed_from or math.inf)
+            )
+        except (ValueError, RecursionError, AttributeError, KeyError, TypeError):
+            raise damaged from None
+        if record.get("format") != self.name or (seal and not is_whole):
+            raise damaged
+        if isinstance(found, int) and found > self.version:
+            raise JaxrumError(
+                f"{path} is in version {found} of the format, and this jaxrum reads up to "
+                f"{self.version}: upgrade jaxrum"
+            )
+        if not is_whole or found not in range(1, self.version + 1) or set(keys) - record.keys():
+            raise damaged
+        return record
+
+
+def _seal(record: Mapping[str, Any]) -> str:
+    return hashlib.sha256(
+        json.dumps(record, sort_keys=True, separators=(",", ":")).encode()
+    ).hexdigest()
 
 
 def remove_drafts(folder: Path) -> None:

@@ -6,6 +6,9 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array
+
+from jaxrum._util import devices
 
 T = TypeVar("T")
 
@@ -17,9 +20,30 @@ def unfused(compute: Callable[[], T]) -> T:
     result, at up to ten times the cost. It merges through `optimization_barrier`, but not through
     a branch whose condition it cannot see.
     """
-    if jax.default_backend() != "cpu":
+    if not devices.on_cpu():
         return compute()
     shapes = jax.eval_shape(compute)
     return lax.cond(
         lax.optimization_barrier(True), compute, lambda: jax.tree.map(jnp.zeros_like, shapes)
     )
+
+
+def lanes_last(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Under `vmap`, run `function` once, on arrays whose last axis holds all the lanes.
+
+    `vmap` puts the runs first, which leaves a short last axis that XLA cannot vectorise. `function`
+    is written for that extra last axis, and what is returned is called without it.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def over_lanes(*arrays: Array) -> Array:
+        return unfused(lambda: function(*arrays))
+
+    @over_lanes.def_vmap
+    def merge(size: int, is_mapped: list[bool], *arrays: Array) -> tuple[Array, bool]:
+        pairs = zip(arrays, is_mapped, strict=True)
+        whole = (x if mapped else jnp.broadcast_to(x, (size, *x.shape)) for x, mapped in pairs)
+        result = over_lanes(*(jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1) for x in whole))
+        return jnp.moveaxis(result.reshape(*result.shape[:-1], size, -1), -2, 0), True
+
+    return lambda *arrays: over_lanes(*(jnp.asarray(x)[..., None] for x in arrays))[..., 0]

@@ -11,10 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.tabular import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+_DASHES = ("-", "-.", ":")
+# One column of a two-column journal.
+COLUMN_INCHES = 3.3
 
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -50,9 +55,21 @@ def style() -> Iterator[None]:
         yield
 
 
+def look(index: int) -> dict[str, Any]:
+    """The colour, marker and dashes of a series."""
+    lap, place = divmod(index, len(COLOURS))
+    marker, dashes = MARKERS[(place + lap) % len(MARKERS)], _DASHES[lap % len(_DASHES)]
+    return {"color": COLOURS[place], "marker": marker, "linestyle": dashes}
+
+
+def spans_widely(values: Any) -> bool:
+    """Whether these call for a logarithmic axis."""
+    return bool(values.min() > 0 and values.max() >= 8 * values.min())
+
+
 def plain(text: object) -> str:
     """A user's text, kept from being typeset as mathematics."""
-    return str(text).replace("$", r"\$")
+    return "\n".join(map(printable, str(text).split("\n"))).replace("$", r"\$")
 
 
 def save(figure: Figure, path: str | Path) -> None:

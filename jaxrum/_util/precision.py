@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 P = ParamSpec("P")
@@ -20,6 +21,11 @@ T = TypeVar("T")
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf belongs to an enclosing `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def array_module(*trees: Any) -> Any:
+    """`jax.numpy` if anything is traced, and otherwise NumPy, which compiles nothing."""
+    return jnp if is_traced(trees) else np
 
 
 @contextlib.contextmanager
@@ -36,7 +42,8 @@ def widen(tree: T) -> T:
     """
 
     def widen_leaf(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        if is_key or is_traced(leaf):
             return leaf
         array = np.asarray(leaf)
         wide = {"f": np.float64, "i": np.int64}.get(array.dtype.kind)

@@ -37,17 +37,24 @@ def find(what: str, name: str, known: Mapping[str, type[T]], base: type) -> type
     """A built-in class by its name, or a user's own by ``module:Class``."""
     if ":" not in name:
         plain = name.lower().replace("_", "-")
+        if not known:
+            raise JaxrumError(f"write the {what} as module:Class, got {name!r}")
         if plain not in known:
             raise unknown_name(what, name, known)
         return known[plain]
-    module, _, attribute = name.partition(":")
-    try:
-        found: Any = getattr(importlib.import_module(module), attribute)
-    except Exception as error:  # a user's module may raise anything
-        raise JaxrumError(f"cannot import the {what} {name!r}: {error}") from None
+    found = imported(what, name)
     if base not in getattr(found, "__mro__", ()):
         raise JaxrumError(f"{name!r} is not a subclass of jaxrum.{base.__name__}")
     return found
+
+
+def imported(what: str, name: str) -> Any:
+    """What ``module:attribute`` names."""
+    module, _, attribute = name.partition(":")
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except Exception as error:  # a user's module may raise anything
+        raise JaxrumError(f"cannot import the {what} {name!r}, as module:name: {error}") from None
 
 
 def construct(name: str, factory: Callable[..., T], parameters: Mapping[str, Any]) -> T:

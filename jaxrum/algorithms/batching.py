@@ -1,7 +1,7 @@
 """What the algorithms of Nowak's "Picking Brains with Bandits" share. All stop on their data."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -20,13 +20,6 @@ from jaxrum.protocol.problem import Problem
 _SIGMA_ROUNDING = 1e-6
 
 
-def _share(name: str, value: Any) -> float:
-    number = checks.real(name, value)
-    if not 0 <= number <= 1:
-        raise JaxrumError(f"{name} must be in [0, 1], got {number:g}")
-    return number
-
-
 class Batched(Algorithm):
     """Looks at its data after each batch, and a batch is a share of the rounds so far.
 
@@ -35,7 +28,7 @@ class Batched(Algorithm):
 
     delta: float = fields.setting("delta", checks.probability)
     max_rounds: int | None = fields.round_count("max_rounds", default=None, kw_only=True)
-    growth: float = fields.setting("growth", _share, default=0.02, static=True, kw_only=True)
+    growth: float = fields.setting("growth", checks.share, default=0.02, static=True, kw_only=True)
 
     def workload(self, n: int) -> Workload:
         return Workload(single_rounds=not self.growth)

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Int
 from jaxrum._util.errors import JaxrumError
 from jaxrum.protocol.algorithm import Algorithm, Workload
 from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.goal import Goal
 from jaxrum.protocol.model import Model
 from jaxrum.protocol.problem import Problem
 
@@ -67,6 +68,13 @@ class Borda(Algorithm):
     def best(self, state: Any) -> Int[Array, ""]:
         return self.rating_algorithm.best(state)
 
+    def answer(self, state: Any) -> Any:
+        return self.rating_algorithm.answer(state)
+
+    @property
+    def goal(self) -> Goal:
+        return self.rating_algorithm.goal
+
     def survivors(self, state: Any) -> Bool[Array, " n"] | None:
         return self.rating_algorithm.survivors(state)
 
@@ -85,4 +93,4 @@ class Borda(Algorithm):
 
 
 def _as_ratings(problem: Problem) -> Problem:
-    return Problem(problem.n, sigma=0.5)
+    return Problem(problem.n, sigma=0.5, ratings="bernoulli", rating_range=(0.0, 1.0))

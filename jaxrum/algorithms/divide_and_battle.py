@@ -5,14 +5,14 @@ from typing import ClassVar
 
 from jaxrum._util import checks
 from jaxrum.algorithms import fields, schedule
-from jaxrum.algorithms.knockout import Knockout
+from jaxrum.algorithms.seq_pb import SequentialBattle
 from jaxrum.noise import Gumbel
 from jaxrum.protocol.feedback import Feedback
 from jaxrum.protocol.model import Model
 from jaxrum.protocol.problem import Problem
 
 
-class DivideAndBattle(Knockout):
+class DivideAndBattle(SequentialBattle):
     """Seq-PB's forerunner, which is (ε, δ)-PAC under Plackett-Luce, with winner feedback.
 
     Args:

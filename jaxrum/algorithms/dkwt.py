@@ -93,6 +93,8 @@ class DKWT(Algorithm):
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
         if model.choice_noise is None:
             return ("DKWT's assumptions are checked only for random utility models.",)
+        if model.is_random:
+            return ("DKWT assumes that no items tie, which is not checked for random instances.",)
         # Tied items top some set if they, and the items below them, can fill one.
         _, sizes = np.unique(model.merits, return_counts=True)
         if np.any((sizes > 1) & (np.cumsum(sizes) >= self.k)):

@@ -2,12 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import equinox as eqx
 
 from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
 from jaxrum.protocol.feedback import ROUND_LIMIT
+
+T = TypeVar("T")
 
 
 def setting(name: str, check: Callable[[str, Any], Any], **field: Any) -> Any:
@@ -30,3 +33,21 @@ def ranking_length(**field: Any) -> Any:
 
 def round_count(name: str, **field: Any) -> Any:
     return setting(name, functools.partial(checks.whole, most=ROUND_LIMIT), **field)
+
+
+def derived() -> Any:
+    """A field that `prepare` fills in. It is no setting."""
+    return eqx.field(default_factory=lambda: None, init=False, repr=False)
+
+
+def filled(algorithm: T, **values: Any) -> T:
+    """A copy with these `derived` fields filled in."""
+    copy = object.__new__(type(algorithm))
+    vars(copy).update(vars(algorithm), **values)
+    return copy
+
+
+def prepared(value: T | None) -> T:
+    if value is None:
+        raise JaxrumError("call `prepare` on this algorithm before driving it by hand")
+    return value

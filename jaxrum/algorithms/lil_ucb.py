@@ -1,7 +1,7 @@
 """Jamieson, Malloy, Nowak and Bubeck, "lil' UCB: An Optimal Exploration Algorithm for Multi-Armed
 Bandits" (2014)."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxrum import radii
 from jaxrum._random import draws
-from jaxrum._util.errors import JaxrumError
+from jaxrum._util import checks
 from jaxrum._util.fusion import unfused
 from jaxrum.algorithms import fields
 from jaxrum.algorithms.batching import RatingAlgorithm
@@ -35,12 +35,6 @@ class LilUCBState(NamedTuple):
     stopped: Bool[Array, ""]
 
 
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise JaxrumError(f"{name} must be True or False, got {value!r}")
-    return bool(value)
-
-
 class LilUCB(RatingAlgorithm):
     """Rate the item with the highest upper bound, until one has λ times all the others' ratings.
 
@@ -56,7 +50,9 @@ class LilUCB(RatingAlgorithm):
             and ω = (√(1 + δ) − 1)²/(4c_ε).
     """
 
-    heuristic: bool = fields.setting("heuristic", _flag, default=False, static=True, kw_only=True)
+    heuristic: bool = fields.setting(
+        "heuristic", checks.flag, default=False, static=True, kw_only=True
+    )
 
     name: ClassVar[str] = "lil-ucb"
 

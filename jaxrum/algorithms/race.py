@@ -1,10 +1,8 @@
-"""Race: Seq-PB's guarantee, from a test that stops as soon as the data allow. See docs/race.md."""
+"""Race: Seq-PB's guarantee, from a test that stops as soon as the data allow."""
 
 import dataclasses
-import math
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -13,30 +11,22 @@ from jaxrum._random import draws
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.fusion import unfused
-from jaxrum.algorithms import fields
-from jaxrum.algorithms.race_evidence import Bets
-from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.algorithms import certificates, fields
+from jaxrum.algorithms.certificates import Bets
+from jaxrum.protocol.algorithm import Algorithm, Workload
 from jaxrum.protocol.feedback import Feedback, Query
 from jaxrum.protocol.model import Model
-from jaxrum.protocol.problem import UNVERIFIED, Problem
+from jaxrum.protocol.problem import Problem
 
 # It keeps a count for every pair.
 ITEM_LIMIT = 2000
-# Ten times the error in B − 1 that a verified search may have.
-_SEARCH_MARGIN = 1e-4
-
+# From about here Relay needs fewer rounds, and each pair costs a run about this much arithmetic.
+_MANY_ITEMS, _SECONDS_A_PAIR = 100, 4e-6
 # The rest only steers the sampling, so none of it can affect the error.
 _EXPLORE_EVERY = 64
 _GROWTH = 0.05
 _PRIOR_ROUNDS = 1.0
 _LEAST_LEAD = 0.3
-
-
-def _above_one(name: str, value: Any) -> float:
-    number = math.inf if value == math.inf else checks.real(name, value)
-    if number <= 1:
-        raise JaxrumError(f"{name} is a ratio that must be greater than 1, got {number:g}")
-    return number
 
 
 class RaceState(NamedTuple):
@@ -66,15 +56,23 @@ class Race(Algorithm):
         min_ar: A lower bound on the noise's Min-AR at a gap of ε. Left out, it is computed from
             the model's noise. For Plackett-Luce choices it is e^ε.
         max_rounds: Leave a run unfinished rather than pass this many rounds.
+
+    Example:
+        >>> result = jaxrum.simulate(0, jaxrum.Race(4, 0.2, 0.1), jaxrum.RUM("b1"), runs=1000)
+        >>> result.guaranteed, result.mean_rounds < 2000
+        (True, True)
+
+    References:
+        It is jaxrum's own. docs/mathematics/race.md has the proof.
     """
 
     k: int = fields.subset_size()
     epsilon: float = fields.setting("epsilon", checks.positive)
     delta: float = fields.setting("delta", checks.probability)
     m: int = fields.ranking_length()
-    min_ar: float | None = fields.setting("min_ar", _above_one, default=None)
+    min_ar: float | None = certificates.min_ar_field()
     max_rounds: int | None = fields.round_count("max_rounds", default=None, kw_only=True)
-    bets: Bets | None = eqx.field(default_factory=lambda: None, init=False, repr=False)
+    bets: Bets | None = fields.derived()
 
     name: ClassVar[str] = "race"
 
@@ -89,35 +87,20 @@ class Race(Algorithm):
         if problem.n > ITEM_LIMIT:
             raise JaxrumError(
                 f"Race keeps a count for every pair, so it takes at most {ITEM_LIMIT:,} items, "
-                f"got {problem.n:,}: use SeqPB, which takes any number"
+                f"got {problem.n:,}: use Relay, which takes any number"
             )
-        min_ar = self.min_ar or self._min_ar_from(problem)
+        min_ar = self.min_ar or certificates.min_ar_from(problem, self.epsilon, "Race")
         bets = Bets.against(min_ar, self.delta / (problem.n - 1))
-        filled = dataclasses.replace(self, min_ar=min_ar)
-        return eqx.tree_at(lambda race: race.bets, filled, bets, is_leaf=lambda node: node is None)
+        return fields.filled(dataclasses.replace(self, min_ar=min_ar), bets=bets)
 
-    def _min_ar_from(self, problem: Problem) -> float:
-        if problem.min_ar is None:
-            raise JaxrumError(
-                "there is no noise to take Min-AR from here: give Race a min_ar, such as "
-                f"e^ε = {math.exp(min(self.epsilon, 700))!r} for Plackett-Luce choices"
-            )
-        min_ar = 1 + (problem.min_ar(self.epsilon).value - 1) * (1 - _SEARCH_MARGIN)
-        if not min_ar > 1:
-            raise JaxrumError(
-                "this noise's Min-AR is 1, as it is for any heavy tail, so Race might never stop: "
-                "give it a min_ar. For m = 1 alone, the best item's least jaxrum.instance_min_ar "
-                "against the items ε or more below it will do"
-            )
-        return min_ar
+    def workload(self, n: int) -> Workload:
+        if n < _MANY_ITEMS:
+            return Workload()
+        advice = f"On {n:,} items, Relay usually gives the same guarantee in fewer rounds."
+        return Workload(seconds=n**2 * _SECONDS_A_PAIR, advice=advice)
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
-        if problem.min_ar is None or self.min_ar is None:
-            return ("The guarantee is proved for random utility models, and this is not one.",)
-        needed = problem.min_ar(self.epsilon)
-        if self.min_ar - 1 > (needed.value - 1) * (1 + 1e-9):
-            return (f"min_ar = {self.min_ar:.6g} is above this noise's {needed.value:.6g}.",)
-        return () if needed.verified else (UNVERIFIED.format("Min-AR"),)
+        return certificates.caveats(problem, self.epsilon, self.min_ar)
 
     def init(self, key: Array, n: int) -> RaceState:
         shortfall = jnp.full(n, self._bets.threshold).at[0].set(0)
@@ -178,9 +161,7 @@ class Race(Algorithm):
 
     @property
     def _bets(self) -> Bets:
-        if self.bets is None:
-            raise JaxrumError("call `prepare` on this algorithm before driving it by hand")
-        return jax.tree.map(jnp.asarray, self.bets)
+        return jax.tree.map(jnp.asarray, fields.prepared(self.bets))
 
 
 def _refit(strength: Float[Array, " n"], wins: Float[Array, "n n"]) -> Float[Array, " n"]:

@@ -115,7 +115,10 @@ class SparseBorda(Batched):
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
         matrix = getattr(model, "matrix", None)
         if matrix is None:
-            return ("The guarantee depends on the matrix: to check it, simulate on a Duels model.",)
+            return (
+                "The guarantee depends on the matrix: to check it, simulate on one fixed Duels "
+                "model.",
+            )
         best, n = int(np.argmax(model.merits)), model.n
         gaps = (model.merits[best] - model.merits) * (n - 1) / n
         gone_by_the_gate = gaps > (4 * radii.union(self.gate, self.delta, n) if self.gate else 1)

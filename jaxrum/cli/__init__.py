@@ -11,6 +11,7 @@ from typing import Any
 import typer
 
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.tabular import printable
 from jaxrum.cli import commands
 
 
@@ -33,7 +34,7 @@ def build_app() -> typer.Typer:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -45,5 +46,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             build_app()(arguments, prog_name="jaxrum")
         except (JaxrumError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {printable(error)}", file=sys.stderr)
             sys.exit(2)

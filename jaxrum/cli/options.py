@@ -24,7 +24,7 @@ def count_option(help_text: str) -> Any:
 
 Utilities = Annotated[
     str | None,
-    typer.Option(help="A RUM's utilities: b1, g1, geo, arith, or numbers such as 0.8,0.6,0.6."),
+    typer.Option(help="b1, g1, geo, arith, random-uniform, random-normal, or numbers: 0.8,0.6."),
 ]
 Size = Annotated[int | None, count_option("The number of items of a named instance.")]
 NoiseSpec = Annotated[
@@ -57,3 +57,4 @@ Decimal = Annotated[Text, typer.Option(help="The data's decimal mark: point or c
 Encoding = Annotated[Text, typer.Option(help="The data's encoding, such as shift_jis.")]
 Runs = Annotated[int, count_option("How many independent runs.")]
 Seed = Annotated[int, count_option("The seed of every random draw.")]
+Threads = Annotated[int | None, count_option("Use at most this many cores. [default: all]")]

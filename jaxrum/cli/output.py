@@ -2,10 +2,14 @@
 
 import json
 import math
+import shutil
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
+
+from jaxrum._util import tabular
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -27,19 +31,13 @@ def print_json(record: Mapping[str, Any]) -> None:
     print(json.dumps(_jsonable(record), allow_nan=False))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are printed as text, never read as markup, and never cut short."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def print_result(result: Any, seed: int, *, json: bool) -> None:
+    if json:
+        print_json(result.to_dict() | {"seed": seed})
+    else:
+        print(result)
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for title in header:
-        table.add_column(Text(title), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 200
-    console.print(table)
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+    print(tabular.text(header, rows, width))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from jaxrum._util import checks, files
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data import origin
-from jaxrum.data.readers.delimited import read_bytes
 from jaxrum.models.ratings import Ratings, Scale
 from jaxrum.models.rum import RUM
 from jaxrum.protocol.model import Model
@@ -15,7 +14,7 @@ from jaxrum.protocol.model import Model
 if TYPE_CHECKING:
     from jaxrum.data.fit_result import Fit
 
-FORMAT, VERSION = "jaxrum-model", 1
+FORMAT = files.Format("jaxrum-model", 1, None, "write one with jaxrum fit FILE --save PATH")
 
 
 def save_model(fit: "Fit", path: Path) -> None:
@@ -28,7 +27,7 @@ def save_model(fit: "Fit", path: Path) -> None:
         "standard_errors": errors,
         "notes": fit.notes,
     }
-    files.write_record(path, FORMAT, VERSION, record)
+    FORMAT.write(path, record)
 
 
 def load_model(path: str | Path) -> Model:
@@ -36,9 +35,8 @@ def load_model(path: str | Path) -> Model:
 
     The file holds only text and numbers: loading it runs and imports nothing that it names.
     """
-    remedy = "write one with jaxrum fit FILE --save PATH"
+    record = FORMAT.read(Path(path))
     try:
-        record = files.parse_record(read_bytes(Path(path)), FORMAT, VERSION, (), remedy)
         return origin.fitted(_model(record), map(str, record.get("warnings", ())))
     except JaxrumError as error:
         raise JaxrumError(f"{path}: {error}") from None
@@ -53,7 +51,7 @@ def _parameters(model: Model) -> dict[str, Any]:
         noise = _built_in(model.noise.spec)
         return {"model": "rum", "noise": noise, "utilities": model.merits.tolist()}
     assert isinstance(model, Ratings)
-    if isinstance(scale := model._law, Scale):
+    if isinstance(scale := model.law, Scale):
         return {"model": "scale"} | {key: part.tolist() for key, part in scale._asdict().items()}
     return {"model": "gaussian", "means": model.merits.tolist(), "scale": model.rating_sigma}
 

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxrum._random.keys import numpy_generator
-from jaxrum._util import checks, precision
-from jaxrum._util.compiling import jit
+from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.records import Comparisons
-from jaxrum.models.rum import RUM
-from jaxrum.noise import Noise
+from jaxrum.models.rum import RUM, check_one_noise
+from jaxrum.noise.distribution import quantiles_on_host
 
 _ENTRY_LIMIT = 10**8
 _DRAWS_A_CALL = 2**12
@@ -30,6 +29,7 @@ def draw_rankings(
     """
     if not isinstance(model, RUM) or model.ranking != "joint":
         raise JaxrumError("rankings are drawn from a RUM with ranking='joint'")
+    check_one_noise(model, "draw_rankings")
     k = model.n if k is None else checks.whole("k", k, 2, model.n)
     rows = checks.whole("observations", observations, most=_ENTRY_LIMIT // k)
     generator = numpy_generator(key)
@@ -39,9 +39,7 @@ def draw_rankings(
         drawn = generator.integers(last + 1, size=rows)
         subsets[place] = np.where((subsets[:place] == drawn).any(axis=0), last, drawn)
     log_odds = generator.logistic(size=(-(-k * rows // _DRAWS_A_CALL), _DRAWS_A_CALL))
-    with precision.float64():
-        widened, quantiles = precision.widen(model.noise), jit(Noise._logit_quantile)
-        noise = np.concatenate([np.asarray(quantiles(widened, part)) for part in log_odds])
+    noise = np.concatenate([quantiles_on_host(model.noise, part) for part in log_odds])
     scores = model.merits[subsets] + noise[: k * rows].reshape(k, rows)
     orders = np.take_along_axis(subsets, np.argsort(-scores, axis=0), axis=0).T
     if m is not None and checks.whole("m", m, 1, k) < k:

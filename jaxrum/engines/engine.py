@@ -2,10 +2,10 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-import chex
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
@@ -14,7 +14,12 @@ from jaxrum.protocol.feedback import Feedback, Query
 
 
 class Engine(eqx.Module):
-    """Turns queries into tallies for one model and one kind of feedback. It knows no algorithm."""
+    """Turns queries into tallies for one model and one kind of feedback. It knows no algorithm.
+
+    It has a memory for each run, which holds what it needs of the run's instance, and what it
+    knows of the tallies so far, such as their log weight. Its methods take many runs, one a lane.
+    They call compiled stages from the host, and are inlined when they are traced.
+    """
 
     feedback: Feedback = eqx.field(static=True)
 
@@ -22,44 +27,87 @@ class Engine(eqx.Module):
     exact: ClassVar[bool] = True
 
     @abc.abstractmethod
-    def answer(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
-        """A tally for each row, which depends on that row and its key alone.
+    def begin(self, run_keys: UInt32[Array, "lanes 2"]) -> Any:
+        """Each run's first memory."""
 
-        The rows of many runs come together, so that no run waits for another's longer rows.
+    @abc.abstractmethod
+    def answer(
+        self, memory: Any, keys: UInt32[Array, "lanes rows 2"], query: Query
+    ) -> tuple[Array, Any]:
+        """A tally for each row, which depends on that row and its key alone, and the new memory.
+
+        A row that the model could not answer has a tally of −1, or of NaN if it is a float.
         """
+
+    def report(self, memory: Any) -> Any:
+        """What a stopped run's result keeps of its memory."""
+        return None
 
     @abc.abstractmethod
     def seconds(self, rounds: int, rows: int) -> float:
         """Roughly what that many rounds, spread over that many rows, cost on one CPU core."""
 
-    def _map_rows(
-        self,
-        wanted: Bool[Array, " rows"],
-        lanes: int,
-        play: Callable[[Int[Array, " lanes"], Bool[Array, " lanes"]], Array],
-    ) -> Array:
-        """`play(row, live)` for the wanted rows, `lanes` at a time, and zeros for the others.
+    @abc.abstractmethod
+    def entries(self, rows: int) -> int:
+        """Roughly how many numbers it holds for one run, whose query has that many rows."""
 
-        The trip count is traced, so idle rows cost nothing.
-        """
-        rows = len(wanted)
-        ends = jnp.cumsum(wanted, dtype=jnp.int32)
-        slot = jnp.where(wanted, ends - 1, rows + lanes)
-        queue = jnp.full(rows + lanes, rows, jnp.int32)
-        queue = queue.at[slot].set(jnp.arange(rows, dtype=jnp.int32), mode="drop")
-
-        def fill_tile(tile: Array, tally: Array) -> Array:
-            row = lax.dynamic_slice_in_dim(queue, tile * lanes, lanes)
-            part = play(jnp.minimum(row, rows - 1), row < rows)
-            chex.assert_shape(part, (lanes, *self.feedback.tally_shape))
-            return tally.at[row].set(part.astype(tally.dtype), mode="drop")
-
-        return lax.fori_loop(0, -(-ends[-1] // lanes), fill_tile, self._no_tally(rows))
-
-    def _no_tally(self, rows: int) -> Array:
-        return jnp.zeros((rows, *self.feedback.tally_shape), self.feedback.tally_dtype)
+    @property
+    def is_small(self) -> bool:
+        """Whether it compiles so quickly that it should be fused with the algorithm."""
+        return False
 
 
-def take_rows(query: Query, row: Int[Array, "..."]) -> Query:
-    mask = None if query.mask is None else query.mask[row]
-    return Query(query.subsets[row], query.rounds[row], mask)
+class Rows(NamedTuple):
+    """The rows of many runs in one list, so that no run waits for another's longer rows.
+
+    Every run's first row comes first. Runs of a fixed schedule then leave their idle rows together.
+    """
+
+    keys: UInt32[Array, "rows 2"]
+    query: Query
+    lane: Int[Array, " rows"]
+
+    @classmethod
+    def of(cls, keys: Array, query: Query) -> "Rows":
+        query = query._replace(rounds=query.rounds.astype(jnp.int64))
+        lane = lax.broadcasted_iota(jnp.int32, query.rounds.shape, 0)
+        return jax.tree.map(listed, cls(keys, query, lane))
+
+    def take(self, row: Int[Array, "..."]) -> "Rows":
+        return jax.tree.map(lambda column: column[row], self)
+
+    def own(self, by_lane: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[self.lane], by_lane)
+
+
+def listed(by_lane: Array) -> Array:
+    """From ``[lanes, rows, ...]`` to the order of `Rows`."""
+    return by_lane.swapaxes(0, 1).reshape(-1, *by_lane.shape[2:])
+
+
+def by_lane(listed: Array, lanes: int) -> Array:
+    return listed.reshape(-1, lanes, *listed.shape[1:]).swapaxes(0, 1)
+
+
+def marked(tally: Array, is_sound: Bool[Array, " rows"]) -> Array:
+    """The tally, with each unsound row marked as `Engine.answer` says."""
+    mark = jnp.nan if tally.dtype.kind == "f" else -1
+    return jnp.where(jnp.expand_dims(is_sound, range(1, tally.ndim)), tally, mark)
+
+
+def map_rows(
+    wanted: Bool[Array, " rows"], tile: int, compute: Callable[[Array], Array], blank: Array
+) -> Array:
+    """`blank`, with `compute(rows)` in the wanted rows. The others cost nothing."""
+    rows = len(wanted)
+    ends = jnp.cumsum(wanted, dtype=jnp.int32)
+    slot = jnp.where(wanted, ends - 1, rows + tile)
+    queue = jnp.full(rows + tile, rows, jnp.int32)
+    queue = queue.at[slot].set(jnp.arange(rows, dtype=jnp.int32), mode="drop")
+
+    def fill_tile(number: Array, filled: Array) -> Array:
+        row = lax.dynamic_slice_in_dim(queue, number * tile, tile)
+        part = compute(jnp.minimum(row, rows - 1))
+        return filled.at[row].set(part.astype(filled.dtype), mode="drop")
+
+    return lax.fori_loop(0, -(-ends[-1] // tile), fill_tile, blank)

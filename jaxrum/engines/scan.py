@@ -1,21 +1,26 @@
 """The ground truth: every round is drawn."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, UInt32
+from jaxtyping import Array, Bool
 
 from jaxrum._random.bits import Stream, derive
+from jaxrum._util import devices
 from jaxrum._util.fusion import unfused
-from jaxrum.engines.engine import Engine, take_rows
-from jaxrum.protocol.feedback import Query
-from jaxrum.protocol.model import RoundSampler
+from jaxrum._util.precision import is_traced
+from jaxrum._util.programs import Effort, program
+from jaxrum.engines.engine import Engine, Rows, by_lane, listed, marked
+from jaxrum.protocol.by_run import ByRun
+from jaxrum.protocol.feedback import Feedback, Query
 
 # A row's rounds are cut into blocks, each with a key, and `lax.scan` walks a block a slab at a
 # time. A block's counts fit in a byte, so 32 or 64 lanes are added at once.
@@ -23,71 +28,113 @@ _SLAB = 16
 _BLOCK = 15 * _SLAB
 # A slab of this many draws stays in the cache, and outweighs the cost of starting its loops.
 _SLAB_DRAWS = 2**16
+# The host gets control back about this often, so that Ctrl-C works inside one long row.
+SECONDS_A_CALL = 0.2
+# The rows are padded to about this many tally entries, so that shapes share a kernel.
+_SHARED_ENTRIES = 2**16
 
 
 class Scan(Engine):
     """Plays blocks of rounds side by side, from many rows of many runs."""
 
-    sampler: RoundSampler
+    samplers: ByRun
     single_rounds: bool = eqx.field(static=True, default=False)
 
     name: ClassVar[str] = "scan"
 
-    def answer(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
+    @property
+    def is_small(self) -> bool:
+        return self.single_rounds
+
+    def begin(self, run_keys: Array) -> Any:
+        return self.samplers.own(run_keys)
+
+    def answer(self, memory: Any, keys: Array, query: Query) -> tuple[Array, Any]:
         if self.single_rounds:
-            rounds = jnp.zeros((1, len(keys)), jnp.int32)
-            tally = self._count(self._rounds_of(query)(Stream(keys, rounds)), rounds < query.rounds)
-            return self._by_row(tally, query).astype(self.feedback.tally_dtype)
-
-        blocks = -(-query.rounds // _BLOCK)
-        ends, lanes = jnp.cumsum(blocks), self._lanes
-
-        def add_tile(tile: Array, tally: Array) -> Array:
-            work = tile * lanes + jnp.arange(lanes)
-            row = jnp.minimum(jnp.searchsorted(ends, work, side="right"), len(keys) - 1)
-            block, rows = work - (ends - blocks)[row], take_rows(query, row)
-            # Even shares, since a tile takes as long as its longest block.
-            share = (rows.rounds + blocks[row] - 1 - block) // jnp.maximum(blocks[row], 1)
-            left = jnp.where(work < ends[-1], share, 0).astype(jnp.int32)
-            part = self._play_block(derive(keys[row], block), rows._replace(rounds=left))
-            return tally.at[row].add(part.astype(tally.dtype), indices_are_sorted=True)
-
-        # The trip count is traced, so idle rows cost nothing and no number of rounds recompiles.
-        return lax.fori_loop(0, -(-ends[-1] // lanes), add_tile, self._no_tally(len(keys)))
+            return _finish(
+                query, _play_once(self, memory, keys, query), feedback=self.feedback
+            ), memory
+        staged = not is_traced(keys)
+        rows, ends, tally = _gather(keys, query, feedback=self.feedback, staged=staged)
+        if not staged:
+            tally = _play(self, memory, rows, ends, tally, 0, -(-ends[-1] // self._lanes))
+            return _finish(query, tally, feedback=self.feedback), memory
+        tiles = -(-int(np.asarray(ends)[-1]) // self._lanes)
+        for first in range(0, tiles, self.tiles_a_call):
+            span = np.int64(first), np.int64(min(first + self.tiles_a_call, tiles))
+            tally = _play(self, memory, rows, ends, tally, *span).block_until_ready()
+        return _finish(query, tally, feedback=self.feedback), memory
 
     def seconds(self, rounds: int, rows: int) -> float:
         k = self.feedback.k
         ranking, setting_up = (1.5 + k / 20, 20 + 2 * k) if self.feedback.m > 1 else (0, 20)
-        each = 1.5 * self.sampler.slowness + ranking
+        each = 1.5 * self.samplers.shared.slowness + ranking
         return k * (rounds * each + (0 if self.single_rounds else rows * setting_up)) * 1e-9
+
+    def entries(self, rows: int) -> int:
+        return self.samplers.size
+
+    @property
+    def tiles_a_call(self) -> int:
+        seconds = self.seconds(_BLOCK * self._lanes, 0) / devices.breadth()
+        return max(1, int(SECONDS_A_CALL / seconds))
 
     @property
     def _lanes(self) -> int:
         fitting = 1 << (_SLAB_DRAWS // (_SLAB * self.feedback.k)).bit_length()
-        return min(max(32, fitting // (2 if self.feedback.m > 1 else 1)), 1024)
+        lanes = min(max(32, fitting // (2 if self.feedback.m > 1 else 1)), 1024)
+        return lanes * devices.breadth() // (8 if self.samplers.shared.slowness > 1000 else 1)
 
-    def _rounds_of(self, query: Query) -> Callable[[Stream], Array]:
-        return self.sampler.for_subsets(
-            query.subsets.T, None if query.mask is None else query.mask.T
+    def rounds_of(self, memory: Any, rows: Rows) -> Callable[[Stream], Array]:
+        """The function that plays rounds of these rows, each on its own run's instance."""
+        subsets, _, mask = jax.tree.map(jnp.transpose, rows.query)
+        if self.samplers.source is None:
+            return self.samplers.shared.for_subsets(subsets, mask)
+
+        def play_one(sampler: Any, query: Query, key: Array, rounds: Array) -> Array:
+            subset, _, mask = jax.tree.map(lambda column: column[..., None], query)
+            return sampler.for_subsets(subset, mask)(Stream(key[None], rounds[:, None]))[..., 0]
+
+        own = rows.own(memory)
+        return lambda stream: jnp.moveaxis(
+            self.samplers.map(play_one, own, rows.query, stream.key, stream.rounds.T), 0, -1
         )
 
-    def _play_block(self, keys: Array, query: Query) -> Array:
-        play = self._rounds_of(query)
-        longest = query.rounds.max()
+    def play_tiles(
+        self, memory: Any, rows: Rows, ends: Array, tally: Array, first: Any, last: Any
+    ) -> Array:
+        """Add some tiles of blocks to the tally. `ends` counts the blocks up to each row's end."""
+        blocks, lanes = jnp.diff(ends, prepend=0), self._lanes
+
+        def add_tile(tile: Array, tally: Array) -> Array:
+            work = tile * lanes + jnp.arange(lanes)
+            row = jnp.minimum(jnp.searchsorted(ends, work, side="right"), len(ends) - 1)
+            block, taken = work - (ends - blocks)[row], rows.take(row)
+            # Even shares, since a tile takes as long as its longest block.
+            share = (taken.query.rounds + blocks[row] - 1 - block) // jnp.maximum(blocks[row], 1)
+            left = jnp.where(work < ends[-1], share, 0).astype(jnp.int32)
+            part = self._play_block(self.rounds_of(memory, taken), derive(taken.keys, block), left)
+            return tally.at[row].add(part.astype(tally.dtype), indices_are_sorted=True)
+
+        # The trip count is traced, so idle rows cost nothing and no number of rounds recompiles.
+        return lax.fori_loop(first, last, add_tile, tally)
+
+    def _play_block(self, play: Callable[[Stream], Array], keys: Array, rounds: Array) -> Array:
+        longest = rounds.max()
 
         def add_slab(tally: Array, start: Array) -> Array:
-            rounds = start + lax.broadcasted_iota(jnp.int32, (_SLAB, len(keys)), 0)
-            return tally + self._count(play(Stream(keys, rounds)), rounds < query.rounds)
+            numbers = start + lax.broadcasted_iota(jnp.int32, (_SLAB, len(keys)), 0)
+            return tally + self.count(play(Stream(keys, numbers)), numbers < rounds)
 
         def step(tally: Array, start: Array) -> tuple[Array, None]:
             return lax.cond(start < longest, add_slab, lambda tally, _: tally, tally, start), None
 
-        counter = jnp.uint8 if self.feedback.tally_dtype is np.int64 else jnp.float64
+        counter = jnp.uint8 if self.feedback.is_choice else jnp.float64
         empty = jnp.zeros((*self.feedback.tally_shape, len(keys)), counter)
         tally, _ = lax.scan(step, empty, jnp.arange(0, _BLOCK, _SLAB, dtype=jnp.int32))
-        return self._by_row(tally, query)
+        return jnp.moveaxis(tally, -1, 0)
 
-    def _count(self, outcomes: Array, played: Bool[Array, "rounds lanes"]) -> Array:
+    def count(self, outcomes: Array, played: Bool[Array, "rounds lanes"]) -> Array:
         """The tally of a slab, with lanes last."""
         k, m = self.feedback.k, self.feedback.m
         narrow = jnp.int8 if k <= jnp.iinfo(jnp.int8).max else jnp.int32
@@ -97,14 +144,46 @@ class Scan(Engine):
             return unfused(lambda: _total([win == positions for win in wins], jnp.uint8))
         if self.feedback.kind == "ranking":
             places = jnp.where(played, jnp.minimum(outcomes, m), m).astype(narrow).swapaxes(0, 1)
-            return unfused(lambda: _total([place[:, None] < place for place in places], jnp.uint8))
+            # A round with no outcome has the places −1, which this counts on the diagonal.
+            return unfused(lambda: _total([p[:, None] < jnp.abs(p) for p in places], jnp.uint8))
         return _total(list(jnp.where(played, outcomes, 0)), jnp.float64)[None]
 
-    def _by_row(self, tally: Array, query: Query) -> Array:
-        tally = jnp.moveaxis(tally, -1, 0)
-        if query.mask is None or self.feedback.kind != "ranking":
-            return tally
-        return jnp.where(query.mask[:, :, None] & query.mask[:, None, :], tally, 0)
+
+@program(Effort.RISING)
+def _gather(keys: Array, query: Query, *, feedback: Feedback, staged: bool) -> Any:
+    rows, count = Rows.of(keys, query), query.rounds.size
+    if staged:
+        shared = _SHARED_ENTRIES * devices.breadth() // math.prod(feedback.tally_shape)
+        room = 1 << (max(count, shared) - 1).bit_length()
+        rows = jax.tree.map(
+            lambda x: jnp.pad(x, [(0, room - count)] + [(0, 0)] * (x.ndim - 1)), rows
+        )
+    tally = jnp.zeros((len(rows.lane), *feedback.tally_shape), feedback.tally_dtype)
+    return rows, jnp.cumsum(-(-rows.query.rounds // _BLOCK)), tally
+
+
+_play = program(Effort.TUNED)(Scan.play_tiles)
+
+
+@program(Effort.PLAIN)
+def _play_once(engine: Scan, memory: Any, keys: Array, query: Query) -> Array:
+    rows = Rows.of(keys, query)
+    numbers = jnp.zeros((1, len(rows.lane)), jnp.int32)
+    outcomes = engine.rounds_of(memory, rows)(Stream(rows.keys, numbers))
+    return jnp.moveaxis(engine.count(outcomes, numbers < rows.query.rounds), -1, 0)
+
+
+@program(Effort.RISING)
+def _finish(query: Query, tally: Array, *, feedback: Feedback) -> Array:
+    """Back to lanes. Rows that had a round with no outcome are marked."""
+    _, rounds, mask = jax.tree.map(listed, query)
+    tally = tally[: len(rounds)].astype(feedback.tally_dtype)
+    if feedback.kind == "winner":
+        tally = marked(tally, tally.sum(axis=1) == rounds)
+    if feedback.kind == "ranking":
+        filled = True if mask is None else mask[:, :, None] & mask[:, None, :]
+        tally = marked(tally * filled, tally[:, 0, 0] == 0)
+    return by_lane(tally, len(query.rounds))
 
 
 def _total(terms: list[Array], dtype: type) -> Array:

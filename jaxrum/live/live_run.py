@@ -1,31 +1,34 @@
 """`LiveRun`: any algorithm, with real judges."""
 
 import itertools
-import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 
 from jaxrum._random.keys import key_words
-from jaxrum._util import checks
+from jaxrum._util import checks, files, fingerprint, tabular
 from jaxrum._util.display import Displayed
 from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum._util.precision import float64
-from jaxrum.algorithms import catalogue
 from jaxrum.live import saved_run
+from jaxrum.live.panel import Panel, checked_judge
 from jaxrum.live.progress import Progress, Stepper
-from jaxrum.live.questions import Answered, Batch, Question
+from jaxrum.live.questions import Answered, Batch, Question, checked_answer
 from jaxrum.live.recorded_constants import recording
+from jaxrum.live.standing import Entry, Standing, log_frame
 from jaxrum.models.places import check_subset_size
 from jaxrum.noise import Noise, as_noise
 from jaxrum.protocol.algorithm import Algorithm
 from jaxrum.protocol.feedback import ROUND_LIMIT
 from jaxrum.protocol.problem import Problem
-from jaxrum.simulation.driver import Status
 from jaxrum.simulation.noise_constants import problem_for
+from jaxrum.simulation.step import Status
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A schedule longer than this, with no budget chosen, is likely to be a surprise.
 _COSTLY_ROUNDS = 100_000
@@ -50,13 +53,20 @@ class LiveRun(Displayed):
         algorithm: The algorithm, with what was left out filled in.
         items: The items' names, as text.
         cost: The questions of the whole run, or None if that depends on the answers.
+
+    Example:
+        >>> algorithm = jaxrum.SeqPB(3, 0.5, 0.1, c=1, budget=9)
+        >>> run = jaxrum.LiveRun(0, algorithm, ["tea", "cocoa", "milk"])
+        >>> while not run.done:
+        ...     question = run.ask("Ada")
+        ...     run.tell(question, min(question.items))
+        >>> run.best, len(run.log())
+        ('cocoa', 27)
     """
 
     algorithm: Algorithm
     items: tuple[str, ...]
     cost: int | None
-    _answered: Answered
-    _tally: np.ndarray
 
     def __init__(
         self, key: Any, algorithm: Algorithm, items: Iterable[str], noise: Noise | str | None = None
@@ -91,52 +101,129 @@ class LiveRun(Displayed):
         return self.items[self._progress.best]
 
     @property
+    def shortlist(self) -> tuple[str, ...]:
+        """The present items of an algorithm that returns several, such as `Shortlist`."""
+        answer = self._stepper.answer(self._progress)
+        if getattr(answer, "ndim", 0) != 1:
+            raise JaxrumError("this algorithm returns no shortlist: see `best`")
+        return tuple(self.items[item] for item in answer)
+
+    @property
     def rounds(self) -> int:
         """The answers so far."""
-        return self._answered.front + len(self._answered.early)
+        return self._now.answered.front + len(self._now.answered.early)
 
-    def ask(self) -> Question:
-        """The first unanswered question. It stays the same until it is answered."""
+    @property
+    def held(self) -> dict[str, Question]:
+        """The unanswered question of each judge who has one."""
+        return {judge: self._batch.question(n) for judge, n in self._panel.held.items()}
+
+    @overload
+    def ask(self, judge: None = None) -> Question: ...
+    @overload
+    def ask(self, judge: str) -> Question | None: ...
+    def ask(self, judge: str | None = None) -> Question | None:
+        """An unanswered question. It stays the same until it is answered or skipped.
+
+        Args:
+            judge: A name. The question is then this judge's own, and no other is given it. The
+                result is None while the algorithm waits for questions that others hold, or that
+                this judge has skipped.
+        """
         if self.done:
             raise JaxrumError("this run is done, and has no more questions: see its `best`")
-        return self.pending(1)[0]
+        judge = checked_judge(judge)
+        number = self._panel.next_for(judge, self._batch.unanswered(self._now.answered))
+        if number is None:
+            return self.pending(1)[0] if judge is None else None
+        return self._batch.question(number)
 
     def pending(self, most: int = 100) -> list[Question]:
         """Up to `most` unanswered questions, which judges may answer at once and in any order."""
-        questions = () if self.done else self._batch.open_questions(self._answered)
-        return list(itertools.islice(questions, checks.whole("most", most, most=10**7)))
+        numbers = () if self.done else self._batch.unanswered(self._now.answered)
+        first = itertools.islice(numbers, checks.whole("most", most, most=10**7))
+        return list(map(self._batch.question, first))
 
-    def tell(self, question: Question | int, answer: Any) -> None:
+    def tell(self, question: Question | int, answer: Any, judge: str | None = None) -> None:
         """Record an answer. One that is refused changes nothing.
 
         Args:
             question: The question, or its number.
             answer: The winner's name, a list of names with the best first, or a rating.
+            judge: Who answered, for the log. By default, the judge who holds the question.
         """
-        number = self._open_number(question)
-        row, gain = self._batch.scored(number, answer)
-        answered = self._answered.adding(number)
-        if answered.front < self._batch.end:
-            self._tally[row] += gain
-            self._answered = answered
-            return
-        tally = self._tally.copy()
-        tally[row] += gain
-        self._move_to(self._stepper.advance(self._progress, tally))
+        asked = self._open(question)
+        answer = checked_answer(asked, answer, getattr(self.algorithm, "rating_range", None))
+        judge = checked_judge(judge) or self._panel.holder(asked.number)
+        self._apply(entry := Entry(asked.number, judge, asked.items, answer))
+        self._log.append(entry)
+        self._panel.release(asked.number)
+
+    def skip(self, question: Question | int) -> None:
+        """Hand a question back, for another judge. The algorithm still needs its answer.
+
+        A guarantee stands if whether a judge skips has nothing to do with what they would answer.
+        """
+        self._panel.release(self._open(question).number, skipping=True)
+
+    def undo(self, question: Question | int | None = None) -> Question:
+        """Take back an answer, by default the latest, and return its question, which is open again.
+
+        A guarantee stands if the undo puts right a slip, whatever its effect on the run. It is
+        lost if answers are taken back because of where they led. An answer cannot be undone while
+        there are others to questions that were chosen in its light.
+        """
+        numbers = [entry.number for entry in self._log]
+        if not numbers:
+            raise JaxrumError("this run has no logged answer to undo")
+        number = numbers[-1] if question is None else _number(question)
+        if number not in numbers:
+            raise JaxrumError(f"question {number} has no logged answer to undo")
+        kept = [entry for entry in self._log if entry.number != number]
+        before, is_present = (
+            self._now,
+            number >= self._progress.rounds >= self._first.answered.front,
+        )
+        self._move_to(self._at_start_of(self._progress) if is_present else self._first)
+        for entry in kept:
+            if entry.number >= self._batch.end:
+                self._move_to(before)
+                raise JaxrumError(
+                    f"later questions were chosen in the light of answer {number}: undo their "
+                    "answers first"
+                )
+            if entry.number >= self._progress.rounds:
+                self._apply(entry)
+        self._log, self._undone = kept, self._undone + 1
+        self._panel.held = {j: n for j, n in self._panel.held.items() if n < self._batch.end}
+        return self._batch.question(number)
+
+    def log(self, path: str | Path | None = None) -> "pd.DataFrame":
+        """The answers, as a table that `fit` reads as it is.
+
+        Args:
+            path: Also write the table to this CSV file.
+        """
+        frame = log_frame(self._log, self.algorithm.feedback)
+        if path is not None:
+            rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+            with files.replacing(Path(path)) as file:
+                file.write(tabular.csv_bytes(list(frame), rows))
+        return frame
 
     def save(self, path: str | Path) -> None:
         """Write the whole run to a JSON file, which is replaced whole or not at all."""
-        state, query, *counters = self._progress
         record = {
             "algorithm": self._given_spec,
             "constants": self._constants,
             "items": self.items,
             "key": self._stepper.key.tolist(),
-            "progress": dict(zip(Progress._fields[2:], counters, strict=True)),
-            "answered": {"below": self._answered.front, "also": sorted(self._answered.early)},
-            "arrays": saved_run.pack((state, query, self._tally)),
+            "log": self._log,
+            "log_begins": saved_run.pack(self._first) if self.rounds > len(self._log) else None,
+            "panel": self._panel.to_dict(),
+            "undone": self._undone,
         }
-        saved_run.write(Path(path), record)
+        saved_run.FORMAT.write(Path(path), record | saved_run.pack(self._now))
 
     @classmethod
     def load(cls, path: str | Path, algorithm: Algorithm | None = None) -> Self:
@@ -146,9 +233,9 @@ class LiveRun(Displayed):
             path: A file that `save` wrote.
             algorithm: Needed if the algorithm is your own: the same one that the run began with.
         """
-        record, run = saved_run.read(Path(path)), cls.__new__(cls)
+        record, run = saved_run.FORMAT.read(Path(path)), cls.__new__(cls)
         try:
-            run._resume(record, _saved_algorithm(record["algorithm"], algorithm))
+            run._resume(record, saved_run.algorithm_of(record["algorithm"], algorithm))
         except JaxrumError as error:
             raise JaxrumError(f"{path}: {error}") from None
         except (KeyError, TypeError, ValueError):
@@ -157,6 +244,10 @@ class LiveRun(Displayed):
             ) from None
         return run
 
+    @property
+    def _progress(self) -> Progress:
+        return self._now.progress
+
     def _begin(
         self, key: Any, algorithm: Algorithm, names: list[str], problem: Problem, constants: Any
     ) -> None:
@@ -164,38 +255,64 @@ class LiveRun(Displayed):
             raise JaxrumError(f"expected a jaxrum algorithm, got {algorithm!r}")
         self.items = checks.item_names(names, problem.n) or ()
         check_subset_size(algorithm.feedback, problem.n)
+        fingerprint.refresh(algorithm)
         self._given_spec, self._constants = algorithm.spec, constants
         with float64():
             self.algorithm = algorithm.prepare(recording(problem, constants))
             self.cost = self.algorithm.workload(problem.n).rounds
         self._stepper = Stepper(self.algorithm, np.asarray(key_words(key)), problem.n)
-        self._move_to(self._stepper.start())
+        self._log: list[Entry] = []
+        self._panel, self._undone = Panel(), 0
+        self._first = self._at_start_of(self._stepper.start())  # where the log begins
+        self._move_to(self._first)
 
     def _resume(self, record: dict[str, Any], algorithm: Algorithm) -> None:
         key, names = np.array(record["key"], np.uint32), record["items"]
         self._begin(key, algorithm, names, Problem(len(names)), record["constants"])
-        like = self._progress.state, self._progress.query, self._tally
-        state, query, tally = saved_run.unpack(record["arrays"], like)
-        self._move_to(Progress(state, query, **record["progress"]))
-        self._tally, answered = tally, record["answered"]
-        self._answered = Answered(answered["below"], frozenset(answered["also"]))
+        self._move_to(saved_run.unpack(record, self._first))
+        if begins := record.get("log_begins", record):
+            self._first = saved_run.unpack(begins, self._first)
+        self._log = [Entry(*entry) for entry in record.get("log", ())]
+        self._panel, self._undone = (
+            Panel.from_dict(record.get("panel", {})),
+            record.get("undone", 0),
+        )
 
-    def _move_to(self, progress: Progress) -> None:
-        query, feedback = progress.query, self.algorithm.feedback
-        self._batch = Batch(query, progress.rounds, feedback, self.items, self._stepper.key)
-        self._progress, self._answered = progress, Answered(progress.rounds)
-        self._tally = self._stepper.empty_tally(query)
+    def _at_start_of(self, progress: Progress) -> Standing:
+        tally = self._stepper.empty_tally(progress.query)
+        return Standing(progress, tally, Answered(progress.rounds))
 
-    def _open_number(self, question: Question | int) -> int:
-        given = question.number if isinstance(question, Question) else question
-        number = checks.whole("a question's number", given, least=0)
-        if self._answered.has(number):
+    def _move_to(self, standing: Standing) -> None:
+        progress, feedback = standing.progress, self.algorithm.feedback
+        self._batch = Batch(
+            progress.query, progress.rounds, feedback, self.items, self._stepper.key
+        )
+        self._now = standing._replace(tally=standing.tally.copy())
+
+    def _apply(self, entry: Entry) -> None:
+        row, gain = self._batch.scored(entry.number, entry.answer)
+        answered = self._now.answered.adding(entry.number)
+        if answered.front < self._batch.end:
+            self._now.tally[row] += gain
+            self._now = self._now._replace(answered=answered)
+            return
+        tally = self._now.tally.copy()
+        tally[row] += gain
+        self._move_to(self._at_start_of(self._stepper.advance(self._progress, tally)))
+
+    def _open(self, question: Question | int) -> Question:
+        number = _number(question)
+        if self._now.answered.has(number):
             raise JaxrumError(f"question {number} is already answered, and its first answer stands")
         if self.done or number >= self._batch.end:
             raise JaxrumError(f"question {number} has not been asked: take one from `ask`")
-        if isinstance(question, Question) and question != self._batch.question(number):
-            raise JaxrumError(f"this question {number} belongs to another run: take one from `ask`")
-        return number
+        asked = self._batch.question(number)
+        if isinstance(question, Question) and question != asked:
+            raise JaxrumError(
+                f"this question {number} belongs to another run, or was withdrawn by an undo: "
+                "take one from `ask`"
+            )
+        return asked
 
     def _lines(self) -> list[tuple[str, str]]:
         if self.cost is not None:
@@ -204,26 +321,22 @@ class LiveRun(Displayed):
             cap = self._stepper.max_rounds
             cost = f"at most {cap:,} questions" if cap < ROUND_LIMIT else "no cap on the questions"
             cost += "; the number depends on the answers, and `simulate` estimates it"
+        unlogged = self.rounds - len(self._log)
+        notes = {
+            f"Answers taken back: {self._undone:,}. A guarantee stands only if each undo put right "
+            "a slip, whatever its effect on the run.": self._undone,
+            f"The log lacks the first {unlogged:,} answers: release 0.1.0 kept none.": unlogged,
+        }
         return [
             ("cost", cost),
             ("algorithm", self.algorithm.spec),
             ("asks for", f"{self.algorithm.feedback}, among {len(self.items):,} items"),
             ("status", f"{self.rounds:,} answers; {_ENDINGS[Status(self._progress.status)]}"),
             *([("best", self.best)] if self.finished else []),
+            *(("note", note) for note, applies in notes.items() if applies),
         ]
 
 
-def _saved_algorithm(spec: str, given: Algorithm | None) -> Algorithm:
-    if given is None:
-        # Only `module:Class` imports anything, and a backslash could spell the colon.
-        if ":" in spec or "\\" in spec:
-            raise JaxrumError(
-                f"the run uses {spec}, and a file is never allowed to import code: "
-                "pass the algorithm, as LiveRun.load(path, algorithm)"
-            )
-        return catalogue.build(spec, {})
-    # A class may have moved, say from a notebook to a module.
-    modules = re.compile(r"[\w.]+:")
-    if not isinstance(given, Algorithm) or modules.sub("", given.spec) != modules.sub("", spec):
-        raise JaxrumError(f"the run began with {spec}, not {getattr(given, 'spec', given)}")
-    return given
+def _number(question: Question | int) -> int:
+    given = question.number if isinstance(question, Question) else question
+    return checks.whole("a question's number", given, least=0)

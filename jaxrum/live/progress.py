@@ -1,18 +1,18 @@
-"""One run of an algorithm, stepped from the host with the keys that the driver would use."""
+"""One run of an algorithm, stepped from the host by the driver's own rule."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum._random.bits import derive
 from jaxrum._util.precision import float64, widen
+from jaxrum._util.programs import Effort, program
 from jaxrum.protocol.algorithm import Algorithm
 from jaxrum.protocol.feedback import ROUND_LIMIT, Query
-from jaxrum.simulation.driver import IDLE_STEP_LIMIT, Slot, Status, step_key
+from jaxrum.simulation import step
+from jaxrum.simulation.step import Asked, Rule, Runs, Status
 
 
 class Progress(NamedTuple):
@@ -38,51 +38,52 @@ class Stepper:
 
     def start(self) -> Progress:
         with float64():
-            return self._until_a_question(_init(widen(self.algorithm), self.key, self.n), 0, 0)
+            step.sizes(self._rule)
+            return self._until_a_question(step.begin(self._rule, self._run_key(), np.ones(1, bool)))
 
     def advance(self, progress: Progress, tally: NDArray[Any]) -> Progress:
-        state, query, step, rounds, _, _ = progress
+        state, query, tally = jax.tree.map(
+            lambda x: x[None], (progress.state, progress.query, tally)
+        )
+        steps, idle_steps, rounds = np.array([[progress.step], [0], [progress.rounds]])
+        status = np.full(1, Status.RUNNING, np.int32)
         with float64():
-            state = _tell(widen(self.algorithm), self.key, step, state, query, tally)
-            return self._until_a_question(state, step + 1, rounds + int(query.rounds.sum()))
+            runs = Runs(self._run_key(), state, steps, idle_steps, rounds, status)
+            asked = Asked(query, np.zeros((*query.rounds.shape, 2), np.uint32), idle_steps, status)
+            return self._until_a_question(step.tell(self._rule, runs, asked, tally))
+
+    def answer(self, progress: Progress) -> Any:
+        with float64():
+            return jax.device_get(_answers(self._rule, progress.state)[1])
 
     def empty_tally(self, query: Query) -> NDArray[Any]:
         feedback = self.algorithm.feedback
-        return np.zeros((len(query.rounds), *feedback.tally_shape), feedback.tally_dtype)
+        return np.zeros((*query.rounds.shape, *feedback.tally_shape), feedback.tally_dtype)
 
     @property
     def max_rounds(self) -> int:
         return getattr(self.algorithm, "max_rounds", None) or ROUND_LIMIT
 
-    def _until_a_question(self, state: Any, first_step: int, rounds: int) -> Progress:
+    @property
+    def _rule(self) -> Rule:
+        return widen(Rule(self.algorithm, self.max_rounds, self.n))
+
+    def _run_key(self) -> Any:
+        return step.run_keys(self.key, np.zeros(1, np.int64))
+
+    def _until_a_question(self, runs: Runs) -> Progress:
         """Pass over any queries that ask for no rounds."""
-        algorithm = widen(self.algorithm)
-        for step in range(first_step, first_step + IDLE_STEP_LIMIT + 1):
-            query, done, best = jax.device_get(_look(algorithm, self.key, step, state))
-            asked = query.rounds.sum(dtype=float)
-            if done or query.rounds.any():
+        rule = self._rule
+        while True:
+            asked = jax.device_get(step.ask(rule, runs))
+            if asked.status[0] != Status.RUNNING or asked.query.rounds.any():
                 break
-            state = _tell(algorithm, self.key, step, state, query, self.empty_tally(query))
-        if done:
-            status = Status.FINISHED
-        elif asked == 0 or query.rounds.min() < 0:
-            status = Status.STALLED
-        else:
-            status = Status.CAPPED if rounds + asked > self.max_rounds else Status.RUNNING
-        return Progress(state, query, step, rounds, int(status), int(best))
+            runs = step.tell(rule, runs, asked, self.empty_tally(asked.query))
+        runs, query = jax.tree.map(lambda x: x[0], (jax.device_get(runs), asked.query))
+        counters = runs.step, runs.rounds, asked.status[0], _answers(rule, runs.state)[0]
+        return Progress(runs.state, query, *map(int, counters))
 
 
-@functools.partial(jax.jit, static_argnames="n")
-def _init(algorithm: Algorithm, key: Any, n: int) -> Any:
-    return algorithm.init(step_key(derive(key, 0), 0, Slot.INIT), n)
-
-
-@jax.jit
-def _look(algorithm: Algorithm, key: Any, step: Any, state: Any) -> tuple[Query, Any, Any]:
-    query = algorithm.ask(step_key(derive(key, 0), step, Slot.ASK), state)
-    return query, algorithm.done(state), algorithm.best(state)
-
-
-@jax.jit
-def _tell(algorithm: Algorithm, key: Any, step: Any, state: Any, query: Query, tally: Any) -> Any:
-    return algorithm.tell(step_key(derive(key, 0), step, Slot.TELL), state, query, tally)
+@program(Effort.PLAIN)
+def _answers(rule: Rule, state: Any) -> tuple[Any, Any]:
+    return rule.algorithm.best(state), rule.algorithm.answer(state)

@@ -19,7 +19,7 @@ class Question:
     number: int
     """Counts the run's questions from 0. It is all that `tell` needs to find the question."""
     items: tuple[str, ...]
-    """What to show, already in a random order."""
+    """What to show, already in a random order. An algorithm for regret may show just one item."""
     wants: str
     """``"winner"``: one item's name. ``"ranking"``: the top `m`, best first. Or ``"rating"``."""
     m: int = 1
@@ -56,18 +56,13 @@ class Batch:
         self._ends = first + np.cumsum(query.rounds, dtype=np.int64)
         self.end = int(self._ends[-1])
 
-    def open_questions(self, answered: Answered) -> Iterator[Question]:
-        numbers = range(answered.front, self.end)
-        return (self.question(number) for number in numbers if not answered.has(number))
+    def unanswered(self, answered: Answered) -> Iterator[int]:
+        return (number for number in range(answered.front, self.end) if not answered.has(number))
 
     def question(self, number: int) -> Question:
         _, placed = self._placed(number)
-        items = list(placed.values())
-        # SeedSequence, unlike NumPy's generators, gives the same words in every version.
-        entropy = [*self._key.tolist(), number]
-        opponent, *tickets = np.random.SeedSequence(entropy).generate_state(
-            len(items) + 2, np.uint64
-        )
+        items = list(dict.fromkeys(placed.values()))
+        opponent, *tickets = self._tickets(number, len(items) + 2)
         if self._feedback.kind == "borda":
             n = len(self._names)
             items.append((items[0] + 1 + int(opponent) % (n - 1)) % n)
@@ -76,19 +71,23 @@ class Batch:
         return Question(number, shown, wants, min(self._feedback.m, len(shown)))
 
     def scored(self, number: int, answer: Any) -> tuple[int, NDArray[Any]]:
-        """The row that an answer belongs to, and what it adds to that row's tally."""
-        question, feedback = self.question(number), self._feedback
-        row, placed = self._placed(number)
+        """The row that a checked answer belongs to, and what it adds to that row's tally."""
+        feedback, (row, placed) = self._feedback, self._placed(number)
         gain: NDArray[Any] = np.zeros(feedback.tally_shape, feedback.tally_dtype)
         if feedback.kind == "rating":
-            return row, gain + checks.real("a rating", answer)
-        places = {self._names[item]: place for place, item in placed.items()}
-        for name in _top(question, answer):
-            if name not in places:  # a Borda opponent won
-                continue
-            place = places.pop(name)
-            gain[(place, list(places.values())) if feedback.kind == "ranking" else place] = 1
+            return row, gain + answer
+        # An item was shown once, so the order of its copies is drawn here.
+        below = sorted(placed, key=self._tickets(number, 2 * feedback.k + 2)[-feedback.k :].item)
+        top = [place for name in answer for place in below if self._names[placed[place]] == name]
+        for place in top[: feedback.m]:  # none, if a Borda opponent won
+            below.remove(place)
+            gain[(place, below) if feedback.kind == "ranking" else place] = 1
         return row, gain
+
+    def _tickets(self, number: int, count: int) -> NDArray[np.uint64]:
+        """SeedSequence, unlike NumPy's generators, gives the same words in every version."""
+        seeds = np.random.SeedSequence([*self._key.tolist(), number])
+        return np.asarray(seeds.generate_state(count, np.uint64), np.uint64)
 
     def _placed(self, number: int) -> tuple[int, dict[int, int]]:
         """The question's row, and the item in each of its filled places."""
@@ -98,7 +97,8 @@ class Batch:
             place: item for place, item in enumerate(subset) if mask is None or mask[row, place]
         }
         items = set(placed.values())
-        if len(items) < len(placed) or not all(0 <= item < len(self._names) for item in items):
+        is_repeated = len(items) < len(placed) and not self._feedback.repeats
+        if is_repeated or not all(0 <= item < len(self._names) for item in items):
             raise JaxrumError(
                 f"the algorithm asked for the items {subset}, which are not distinct items of the "
                 f"{len(self._names)}: run jaxrum.check_algorithm on it"
@@ -106,8 +106,15 @@ class Batch:
         return row, placed
 
 
-def _top(question: Question, answer: Any) -> list[str]:
-    """The m names that an answer puts first. It may rank more."""
+def checked_answer(question: Question, answer: Any, rating_range: Any) -> Any:
+    """A rating, or the m names that an answer puts first. It may rank more."""
+    if question.wants == "rating":
+        rating, (low, high) = checks.real("a rating", answer), rating_range or (-np.inf, np.inf)
+        if not low <= rating <= high:
+            raise JaxrumError(
+                f"this algorithm needs ratings from {low:g} to {high:g}, got {rating:g}"
+            )
+        return rating
     if isinstance(answer, Set | dict):
         raise JaxrumError(f"a ranking must be a list, best first, got {answer!r}")
     several = isinstance(answer, list | tuple) or getattr(answer, "ndim", 0) == 1
@@ -123,4 +130,4 @@ def _top(question: Question, answer: Any) -> list[str]:
         raise JaxrumError(
             f"question {question.number} needs the top {question.m}, best first, got {len(names)}"
         )
-    return names[: question.m]
+    return [*names, *(name for name in question.items if name not in names)][: question.m]

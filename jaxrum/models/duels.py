@@ -6,19 +6,20 @@ from typing import Any, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, UInt32
+from jaxtyping import Array, ArrayLike
 from numpy.typing import NDArray
 
 from jaxrum._random.bits import Stream
-from jaxrum._random.multinomial import multinomial
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import array_module
 from jaxrum.models import duels_matrix
 from jaxrum.models.ratings import Scale
 from jaxrum.models.ratings_draws import ScaleRounds, ScaleTallies
-from jaxrum.models.rum import RUM
-from jaxrum.protocol.feedback import Feedback, Query
-from jaxrum.protocol.model import Model, RoundSampler, TallySampler, good_items
+from jaxrum.models.rum import RUM, check_one_noise
+from jaxrum.protocol.feedback import Feedback
+from jaxrum.protocol.model import Model, good_items
+from jaxrum.protocol.samplers import RoundSampler, TallyLaw
 
 
 class Duels(Model):
@@ -31,12 +32,20 @@ class Duels(Model):
 
     Attributes:
         borda_scores: Each item's chance of beating another one chosen uniformly.
+
+    Example:
+        >>> jaxrum.Duels("p1").condorcet_winner is None, jaxrum.Duels("p1").borda_winner
+        (True, 0)
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     matrix: NDArray[np.float64]
     borda_scores: NDArray[np.float64]
     items: tuple[str, ...] | None = eqx.field(static=True)
     _mismatch: float
+    _source: RUM | None
 
     def __init__(
         self,
@@ -46,16 +55,14 @@ class Duels(Model):
     ) -> None:
         self.matrix, self._mismatch = duels_matrix.checked(matrix)
         self.items = checks.item_names(items, len(self.matrix))
-        self.borda_scores = duels_matrix.borda_scores(self.matrix)
-        self.borda_scores.flags.writeable = False
+        self.borda_scores, self._source = duels_matrix.borda_scores(self.matrix), None
 
     @classmethod
     def from_rum(cls, model: RUM) -> Self:
         """The duels of a RUM. Its best item is both the Borda and the Condorcet winner."""
-        if not isinstance(model, RUM):
-            raise JaxrumError(f"from_rum needs a jaxrum.RUM, got {type(model).__name__}")
+        check_one_noise(model, "from_rum")
         duels = cls(duels_matrix.induced(model.merits, model.noise), items=model.items)
-        return duels.with_origin(model.notes())
+        return duels._replacing(_source=model).with_origin(model.notes())
 
     @property
     def borda_winner(self) -> int | None:
@@ -71,6 +78,26 @@ class Duels(Model):
     @property
     def merits(self) -> NDArray[np.float64]:
         return self.borda_scores
+
+    @property
+    def regret_gaps(self) -> Any:
+        """P[c][i] − ½, where c is the Condorcet winner."""
+        beats_all = (self.matrix > 0.5).sum(axis=1) == self.n - 1
+        gaps = self.matrix[beats_all.argmax()] - 0.5
+        return array_module(gaps).where(beats_all.any(), gaps, np.nan)
+
+    def duel_matrix(self) -> Any:
+        return self.matrix
+
+    @property
+    def mismatch(self) -> float:
+        """The most by which two opposite entries of the given matrix missed a sum of 1."""
+        return self._mismatch
+
+    def definition(self) -> dict[str, Any]:
+        # A computed matrix's rounding depends on the machine, so its source stands for it.
+        given = {"matrix": self.matrix} if self._source is None else {"from_rum": self._source}
+        return {"model": "duels", "items": self.items} | given
 
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "duels", "n": self.n}
@@ -90,7 +117,7 @@ class Duels(Model):
         return tuple(notes)
 
     def check_feedback(self, feedback: Feedback) -> None:
-        if feedback.kind == "borda" or feedback == Feedback.top(2):
+        if feedback.kind == "borda" or (feedback.kind, feedback.k) == ("winner", 2):
             return
         way_out = "wrap it in Borda(...)" if feedback.kind == "rating" else "choose k = 2 and m = 1"
         raise JaxrumError(
@@ -101,12 +128,12 @@ class Duels(Model):
         # A duel with a uniform opponent is exactly a coin with the Borda score.
         if feedback.kind == "borda":
             return ScaleRounds.of(*Scale.coins(self.borda_scores))
-        return DuelRounds(jnp.asarray(self.matrix))
+        return DuelRounds(self.matrix)
 
-    def tally_sampler(self, feedback: Feedback) -> TallySampler:
+    def tally_law(self, feedback: Feedback) -> TallyLaw:
         if feedback.kind == "borda":
-            return ScaleTallies(*map(jnp.asarray, Scale.coins(self.borda_scores)))
-        return DuelTallies(jnp.asarray(self.matrix))
+            return ScaleTallies(*Scale.coins(self.borda_scores))
+        return DuelTallies(self.matrix)
 
 
 def _first_wins(matrix: Array, pairs: Array, mask: Array | None) -> Array:
@@ -116,17 +143,16 @@ def _first_wins(matrix: Array, pairs: Array, mask: Array | None) -> Array:
 
 
 class DuelRounds(RoundSampler):
-    matrix: Float[Array, "n n"]
+    matrix: Any
 
     def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         chance = _first_wins(self.matrix, subsets, mask)
         return lambda stream: (stream.uniforms()[0] >= chance).astype(jnp.int32)
 
 
-class DuelTallies(TallySampler):
-    matrix: Float[Array, "n n"]
+class DuelTallies(TallyLaw):
+    matrix: Any
 
-    def __call__(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
-        mask = None if query.mask is None else query.mask.T
-        chance = _first_wins(self.matrix, query.subsets.T, mask)
-        return multinomial(keys, query.rounds, jnp.stack([chance, 1 - chance], axis=1))
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
+        chance = _first_wins(self.matrix, subsets.T, None if mask is None else mask.T)
+        return jnp.stack([chance, 1 - chance], axis=1)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
@@ -12,18 +13,21 @@ from scipy import special
 from jaxrum import instances
 from jaxrum._numerics import quadrature
 from jaxrum._util.errors import JaxrumError
-from jaxrum._util.precision import float64, widen
+from jaxrum._util.precision import float64, is_traced, widen
+from jaxrum._util.programs import Effort, program
 from jaxrum.noise import Gumbel, Noise, Normal
 
 # What float32, or a table with six decimals or more, can leave in p_ij + p_ji − 1.
 FINE_ROUNDING = 1.01e-6
 _PRINTED_DECIMALS = range(2, 6)
 # The quadrature's grid grows with the square of the number of distinct utilities.
-_QUADRATURE_ITEM_LIMIT = 500
+QUADRATURE_ITEM_LIMIT = 500
 
 
 def checked(matrix: Any) -> tuple[NDArray[np.float64], float]:
     """A read-only matrix with p_ij + p_ji = 1, and the most by which the given one missed that."""
+    if is_traced(matrix):
+        return _traced(matrix), 0.0
     table = _square(matrix)
     # No item meets itself, and tables leave the diagonal blank or at zero as often as at a half.
     unplayed = np.flatnonzero(np.isnan(table.diagonal()) | (table.diagonal() == 0))
@@ -42,6 +46,17 @@ def checked(matrix: Any) -> tuple[NDArray[np.float64], float]:
     table -= excess / 2
     table.flags.writeable = False
     return table, float(np.abs(excess).max())
+
+
+def _traced(matrix: Any) -> Any:
+    """Nothing can be raised about traced entries, so a bad matrix becomes NaN."""
+    table = jnp.asarray(matrix, float)
+    if table.ndim != 2 or table.shape[0] != table.shape[1] or len(table) < 2:
+        raise JaxrumError(f"the matrix must be square and at least 2 by 2, got shape {table.shape}")
+    table = jnp.where(jnp.eye(len(table), dtype=bool), 0.5, table)
+    excess = table + table.T - 1
+    is_sound = jnp.all((table >= 0) & (jnp.abs(excess) <= FINE_ROUNDING))
+    return jnp.where(is_sound, table - excess / 2, jnp.nan)
 
 
 def _square(matrix: Any) -> NDArray[np.float64]:
@@ -80,9 +95,13 @@ def _rounding(table: NDArray[np.float64]) -> float:
     return FINE_ROUNDING
 
 
-def induced(utilities: NDArray[np.float64], noise: Noise) -> NDArray[np.float64]:
+def induced(utilities: Any, noise: Noise) -> Any:
     """P(θ_i + ζ_i > θ_j + ζ_j). Equal utilities get identical rows, so that they stay tied."""
     _check_size(len(utilities))
+    if is_traced(utilities, noise):
+        if type(noise) is Gumbel:
+            return jax.nn.sigmoid((utilities[:, None] - utilities) / noise.scale)
+        return _win_integrals(utilities, noise)
     distinct, slot = np.unique(utilities, return_inverse=True)
     gaps = (distinct[:, None] - distinct) / noise.scale
     if type(noise) is Gumbel:
@@ -95,9 +114,9 @@ def induced(utilities: NDArray[np.float64], noise: Noise) -> NDArray[np.float64]
 
 
 def _integrated(utilities: NDArray[np.float64], noise: Noise) -> NDArray[np.float64]:
-    if len(utilities) > _QUADRATURE_ITEM_LIMIT:
+    if len(utilities) > QUADRATURE_ITEM_LIMIT:
         raise JaxrumError(
-            f"under {noise.spec} noise the matrix is computed for at most {_QUADRATURE_ITEM_LIMIT} "
+            f"under {noise.spec} noise the matrix is computed for at most {QUADRATURE_ITEM_LIMIT} "
             f"distinct utilities, got {len(utilities):,}: use fewer, or Gumbel or normal noise"
         )
     with float64():
@@ -111,7 +130,7 @@ def _integrated(utilities: NDArray[np.float64], noise: Noise) -> NDArray[np.floa
     return np.clip(table - excess / 2, 0, 1)
 
 
-@jax.jit
+@program(Effort.PLAIN)
 def _win_integrals(utilities: Array, noise: Noise) -> Array:
     nodes = quadrature.grid(noise, utilities)
     return (nodes.pdf * nodes.weights) @ nodes.cdf.T
@@ -119,7 +138,11 @@ def _win_integrals(utilities: Array, noise: Noise) -> Array:
 
 def borda_scores(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """Summed exactly, so that rows with the same entries in another order tie."""
-    return np.array([math.fsum([*row.tolist(), -0.5]) for row in matrix]) / (len(matrix) - 1)
+    if is_traced(matrix):
+        return (matrix.sum(axis=1) - 0.5) / (len(matrix) - 1)
+    scores = np.array([math.fsum([*row.tolist(), -0.5]) for row in matrix]) / (len(matrix) - 1)
+    scores.flags.writeable = False
+    return scores
 
 
 def condorcet_winner(matrix: NDArray[np.float64]) -> int | None:

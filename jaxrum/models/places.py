@@ -6,11 +6,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, Shaped
 
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.fusion import unfused
+from jaxrum._util.precision import is_traced
 from jaxrum.protocol.feedback import Feedback
 
 # Up to this many items are written out one by one. Past it, compile time would grow with k.
@@ -77,3 +79,19 @@ def successive_places(
 def check_subset_size(feedback: Feedback, n: int) -> None:
     if feedback.k > n:
         raise JaxrumError(f"k = {feedback.k} is more than the n = {n} items: choose k ≤ {n}")
+
+
+def checked_subset(subset: Any, n: int) -> Any:
+    """Distinct item numbers, or all of them for None."""
+    if subset is None:
+        return np.arange(n)
+    if is_traced(subset):
+        return jnp.asarray(subset)
+    items = np.asarray(subset)
+    if items.ndim != 1 or items.size == 0 or items.dtype.kind not in "iu":
+        raise JaxrumError(f"a subset must be a list of item numbers, got {subset!r}")
+    if items.min() < 0 or items.max() >= n:
+        raise JaxrumError(f"items are numbered 0 to {n - 1}, got {items.tolist()}")
+    if len(np.unique(items)) < len(items):
+        raise JaxrumError(f"a subset's items must be distinct, got {items.tolist()}")
+    return items

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import array_module, is_traced
 from jaxrum.instances import resolve_utilities
 from jaxrum.models.ratings_draws import GaussianTallies, NoisyRounds, ScaleRounds, ScaleTallies
-from jaxrum.models.rum import RUM
-from jaxrum.noise import Noise, Normal
+from jaxrum.models.rum import RUM, check_one_noise
+from jaxrum.noise import Noise, Normal, as_noise
 from jaxrum.protocol.feedback import Feedback
-from jaxrum.protocol.model import Model, RoundSampler, TallySampler
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.samplers import RoundSampler, TallyLaw
 
 DISTRIBUTIONS = ("gaussian", "bernoulli")
 
@@ -30,7 +32,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def coins(cls, means: NDArray[np.float64]) -> "Scale":
-        return cls(np.array([0.0, 1.0]), np.c_[1 - means, means])
+        return cls(np.array([0.0, 1.0]), array_module(means).stack([1 - means, means], axis=1))
 
 
 class Ratings(Model):
@@ -41,6 +43,13 @@ class Ratings(Model):
         distribution: ``"gaussian"``, or ``"bernoulli"`` for ratings of 0 or 1.
         scale: The standard deviation of Gaussian ratings; 1 by default.
         items: The items' names.
+
+    Example:
+        >>> jaxrum.Ratings([0.8, 0.5], "bernoulli").rating_sigma
+        0.5
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     means: NDArray[np.float64]
@@ -58,11 +67,14 @@ class Ratings(Model):
         self.means = resolve_utilities(means, "means")
         self.items = checks.item_names(items, len(self.means))
         if checks.one_of("distribution", distribution, DISTRIBUTIONS) == "gaussian":
-            self._law = Normal(scale=1.0 if scale is None else checks.positive("scale", scale))
+            self._law = as_noise(Normal(scale=1.0 if scale is None else scale))
             return
         if scale is not None:
             raise JaxrumError("scale applies only to Gaussian ratings: leave it out")
-        for item in np.flatnonzero((self.means < 0) | (self.means > 1))[:1]:
+        outside = (self.means < 0) | (self.means > 1)
+        if is_traced(outside):
+            self.means, outside = jnp.where(outside, jnp.nan, self.means), False
+        for item in np.flatnonzero(outside)[:1]:
             raise JaxrumError(
                 f"a Bernoulli mean must be in [0, 1], but item {item} has {self.means[item]}: "
                 "correct it, or use Gaussian ratings"
@@ -91,8 +103,7 @@ class Ratings(Model):
     @classmethod
     def from_rum(cls, model: RUM) -> Self:
         """Judges who reveal a RUM's own scores: utility plus noise. `means` holds the utilities."""
-        if not isinstance(model, RUM):
-            raise JaxrumError(f"from_rum needs a jaxrum.RUM, got {type(model).__name__}")
+        check_one_noise(model, "from_rum")
         return (
             cls(model.merits, items=model.items)._with_law(model.noise).with_origin(model.notes())
         )
@@ -107,9 +118,37 @@ class Ratings(Model):
         if isinstance(self._law, Scale):
             return float(np.ptp(self._law.levels)) / 2
         if type(self._law) is Normal:
-            return float(self._law.scale)
+            return self._law.scale if is_traced(self._law) else float(self._law.scale)
+        if is_traced(self._law):
+            return None
         low, high = self._law.support
         return float(self._law.scale * (high - low)) / 2 if math.isfinite(high - low) else None
+
+    @property
+    def rating_family(self) -> tuple[str | None, tuple[float, float] | None]:
+        law = self._law
+        if isinstance(law, Scale):
+            ends = float(law.levels[0]), float(law.levels[-1])
+            return "bernoulli" if ends == (0, 1) and len(law.levels) == 2 else None, ends
+        return "gaussian" if type(law) is Normal else None, None
+
+    @property
+    def law(self) -> Scale | Noise:
+        """The chances of each level of a scale, or the noise that is added to the means."""
+        return self._law
+
+    def definition(self) -> dict[str, Any]:
+        law = self._law._asdict() if isinstance(self._law, Scale) else {"noise": self._law}
+        return {"model": "ratings", "means": self.means, "items": self.items} | law
+
+    def with_merits(self, merits: Any) -> Self:
+        if self.rating_family[0] is None:
+            return super().with_merits(merits)
+        law = Scale.coins(merits) if isinstance(self._law, Scale) else self._law
+        return self._replacing(means=merits, _law=law)
+
+    def _own_notes(self) -> tuple[str, ...]:
+        return tuple(filter(None, [getattr(self._law, "approximation", None)]))
 
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "ratings", "n": self.n, "distribution": self._distribution}
@@ -126,11 +165,11 @@ class Ratings(Model):
             return ScaleRounds.of(*self._law)
         return NoisyRounds.of(self.means, self._law)
 
-    def tally_sampler(self, feedback: Feedback) -> TallySampler | None:
+    def tally_law(self, feedback: Feedback) -> TallyLaw | None:
         if isinstance(self._law, Scale):
-            return ScaleTallies(*map(jnp.asarray, self._law))
+            return ScaleTallies(*self._law)
         if type(self._law) is Normal:
-            return GaussianTallies(NoisyRounds.of(self.means, self._law))
+            return GaussianTallies(self.means + self._law.loc, self._law.scale)
         return None
 
     @property
@@ -143,7 +182,7 @@ class Ratings(Model):
         return f"{len(levels)} levels from {levels[0]:g} to {levels[-1]:g}"
 
     def _with_law(self, law: Scale | Noise) -> Self:
-        return eqx.tree_at(lambda model: model._law, self, law)
+        return self._replacing(_law=law)
 
 
 def _checked_scale(counts: Any, levels: Any) -> Scale:

@@ -1,20 +1,20 @@
 """Drawing ratings one by one, for the `scan` engine, and whole sums of them, for `counts`."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Any, ClassVar, Self
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array
 from numpy.typing import NDArray
 
+from jaxrum._random import polynomials
 from jaxrum._random.bits import Stream, uniform32
-from jaxrum._random.multinomial import multinomial
-from jaxrum._util.precision import widen
-from jaxrum.models.rum_scores import Scores, float32_sums
+from jaxrum.models.rum.scores import Scores, float32_sums
 from jaxrum.noise import Noise
-from jaxrum.protocol.feedback import Query
-from jaxrum.protocol.model import RoundSampler, TallySampler
+from jaxrum.protocol.samplers import RoundSampler, TallyLaw
 
 # Past this many steps between levels, a sum written out term by term is slow to compile.
 _UNROLLED_STEPS = 16
@@ -23,14 +23,13 @@ _UNROLLED_STEPS = 16
 class ScaleRounds(RoundSampler):
     """A rating climbs the scale for as long as its uniform lies below the chance of doing so."""
 
-    levels: Float[Array, " levels"]
-    reach: Float[Array, "steps n"]
+    levels: Any
+    reach: Any
     """The chance of a rating above each level but the highest."""
 
     @classmethod
     def of(cls, levels: NDArray[np.float64], probabilities: NDArray[np.float64]) -> Self:
-        reach = np.cumsum(probabilities[:, :0:-1], axis=1)[:, ::-1].T
-        return cls(jnp.asarray(levels), jnp.asarray(reach))
+        return cls(levels, probabilities[:, :0:-1].cumsum(axis=1)[:, ::-1].T)
 
     def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
         reach = jnp.take(self.reach, subsets[0], axis=1, mode="clip")
@@ -47,47 +46,77 @@ class ScaleRounds(RoundSampler):
         return play
 
 
-class ScaleTallies(TallySampler):
+class ScaleTallies(TallyLaw):
     """The number of ratings at each level is multinomial."""
 
-    levels: Float[Array, " levels"]
-    probabilities: Float[Array, "n levels"]
+    levels: Any
+    probabilities: Any
 
-    def __call__(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
-        counts = multinomial(keys, query.rounds, self.probabilities[query.subsets[:, 0]])
-        return counts @ self.levels[:, None]
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
+        return self.probabilities[subsets[:, 0]]
+
+    def cells(self, k: int) -> int:
+        return len(self.levels)
+
+    def tally(self, statistics: Array, mask: Array | None) -> Array:
+        return (statistics * self.levels).sum(axis=1, keepdims=True)
 
 
 class NoisyRounds(RoundSampler):
-    """A rating is its item's centre plus noise. Only the standard noise is in float32."""
+    """A rating is its item's centre plus noise. Only the standard noise may be in float32."""
 
-    centres: Float[Array, " n"]
-    scale: Float[Array, ""]
+    centres: Any
+    scale: Any
     standard: Scores
+    dtype: type = eqx.field(static=True)
 
     @classmethod
     def of(cls, centres: NDArray[np.float64], noise: Noise) -> Self:
-        quantile = float32_sums(widen(noise.standard()))
-        return cls(jnp.asarray(centres + noise.loc), jnp.asarray(noise.scale, float), quantile)
+        quick = float32_sums(noise.standard())
+        standard, dtype = (quick, np.float32) if quick else (Scores(noise.standard()), np.float64)
+        return cls(centres + noise.loc, noise.scale, standard, dtype)
+
+    @property
+    def slowness(self) -> float:
+        return 1.0 if self.dtype == np.float32 else 5000.0
 
     def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
-        centres = self.centres_of(subsets[0])
-        return lambda stream: centres + self.noise(stream)
+        centres = jnp.take(self.centres, subsets[0], mode="clip")
 
-    def centres_of(self, items: Array) -> Array:
-        return jnp.take(self.centres, items, mode="clip")
+        def play(stream: Stream) -> Array:
+            is_quick = self.dtype == np.float32
+            v = uniform32(stream.words()[0]) if is_quick else stream.uniforms()[0]
+            return centres + self.scale * self.standard.score(jnp.zeros((), v.dtype), v)
 
-    def noise(self, stream: Stream) -> Array:
-        return self.scale * self.standard.score(jnp.float32(0), uniform32(stream.words()[0]))
+        return play
 
 
-class GaussianTallies(TallySampler):
-    """A sum of Gaussian ratings is Gaussian."""
+class GaussianTallies(TallyLaw):
+    """A sum of Gaussian ratings is Gaussian. Its one parameter is the mean of a rating."""
 
-    rating: NoisyRounds
+    centres: Any
+    scale: Any
 
-    def __call__(self, keys: UInt32[Array, "rows 2"], query: Query) -> Array:
-        rounds = query.rounds.astype(float)
-        noise = self.rating.noise(Stream(keys, jnp.zeros_like(query.rounds)))
-        centres = self.rating.centres_of(query.subsets[:, 0])
-        return (rounds * centres + jnp.sqrt(rounds) * noise)[:, None]
+    is_small: ClassVar[bool] = True
+
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
+        return jnp.take(self.centres, subsets, mode="clip")
+
+    def plan(self, keys: Array, rounds: Array, parameters: Array, *, staged: bool) -> Any:
+        """The sums' standard deviates and their means, with nothing left to draw."""
+        deviate = polynomials.normal_isf(uniform32(Stream(keys, jnp.zeros_like(rounds)).words()[0]))
+        return jnp.stack([rounds * parameters[:, 0], jnp.sqrt(rounds.astype(float)) * deviate], 1)
+
+    @staticmethod
+    def draw(plan: Any) -> Array:
+        return plan
+
+    def statistics(self, drawn: Array, rows: int, cells: int) -> Array:
+        return drawn
+
+    def tally(self, statistics: Array, mask: Array | None) -> Array:
+        return statistics[:, :1] + self.scale * statistics[:, 1:]
+
+    def log_likelihood(self, statistics: Array, rounds: Array, parameters: Array) -> Array:
+        sums = jax.lax.stop_gradient(self.tally(statistics, None))[:, 0]
+        return -((sums - rounds * parameters[:, 0]) ** 2) / (2 * self.scale**2 * rounds.clip(1))

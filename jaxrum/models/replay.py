@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from jaxrum._random.bits import Stream
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.programs import Effort, program
 from jaxrum.models import places
-from jaxrum.models.rum_tallies import WinnerTallies
 from jaxrum.protocol.feedback import Feedback
-from jaxrum.protocol.model import Model, RoundSampler, TallyMean, TallySampler
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.samplers import RoundSampler, TallyLaw, TallyMean
 
 UNLISTED = -1
 # The most entries of the ballots that a pass over every subset may read.
@@ -30,8 +31,9 @@ _ENTRIES_A_BATCH = 2**20
 class Ballots(eqx.Module):
     """Distinct ballots, and which of them answer a subset. The last is blank, and has no weight.
 
-    A ballot answers only if it lists all the subset's items. With `drop_ties`, so long as any
-    ballot settles the top m without a tie, only such ballots answer.
+    Copies of an item tie, and so come in a random order. A ballot answers only if it lists all the
+    subset's items. With `drop_ties`, so long as any ballot settles the top m without a tie, only
+    such ballots answer.
     """
 
     places: Int[Array, "n ballots"]
@@ -79,7 +81,7 @@ class Ballots(eqx.Module):
 
 class BallotRounds(RoundSampler):
     ballots: Ballots
-    cumulative: Float[Array, " ballots"]
+    cumulative: Any
     m: int = eqx.field(static=True)
 
     def for_subsets(self, subsets: Array, mask: Array | None) -> Callable[[Stream], Array]:
@@ -104,26 +106,29 @@ class BallotRounds(RoundSampler):
         return play
 
 
-class CountedWins(WinnerTallies):
+class CountedWins(TallyLaw):
     """Goes through the ballots for each group as it is played, so n may be of any size."""
 
     ballots: Ballots
 
-    def probabilities(self, subsets: Array, mask: Array | None) -> Array:
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
         return self.ballots.over_rows(self.ballots.wins, subsets, mask)
 
+    def seconds(self, k: int) -> float:
+        return self.ballots.places.shape[1] * k**2 * 1e-9
 
-class TabulatedWins(WinnerTallies):
+
+class TabulatedWins(TallyLaw):
     """For few items: a row for every subset, whose members are the bits of the row's number."""
 
     table: Float[Array, "subsets n"]
 
-    def probabilities(self, subsets: Array, mask: Array | None) -> Array:
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
         bits = 1 << subsets if mask is None else jnp.where(mask, 1 << subsets, 0)
         return jnp.where(bits > 0, self.table[bits.sum(axis=1, keepdims=True), subsets], 0.0)
 
 
-@jax.jit
+@program(Effort.PLAIN)
 def _tabulate(ballots: Ballots) -> TabulatedWins:
     items = jnp.arange(len(ballots.places))
     members: Bool[Array, "subsets n"] = jnp.arange(2 ** len(items))[:, None] >> items & 1 > 0
@@ -173,11 +178,20 @@ class Replay(Model):
     def merits(self) -> NDArray[np.float64]:
         return self.scores
 
+    def definition(self) -> dict[str, Any]:
+        ballots = self.ballots
+        records = {
+            "places": ballots.places,
+            "weights": ballots.weights,
+            "drop_ties": ballots.drop_ties,
+        }
+        return {"model": "replay", "items": self.items} | records
+
     def _settings(self) -> dict[str, Any]:
         return {"model_kind": "replay", "n": self.n}
 
     def check_feedback(self, feedback: Feedback) -> None:
-        if feedback.kind not in ("winner", "ranking"):
+        if not feedback.is_choice:
             raise JaxrumError(
                 f"the algorithm asks for {feedback}, but these records answer choices among "
                 "subsets: replay them with questions='duels', for borda or sparse-borda"
@@ -197,10 +211,10 @@ class Replay(Model):
             )
 
     def round_sampler(self, feedback: Feedback) -> RoundSampler:
-        return BallotRounds(self.ballots, jnp.cumsum(self.ballots.weights), feedback.m)
+        return BallotRounds(self.ballots, np.cumsum(self.ballots.weights), feedback.m)
 
-    def tally_sampler(self, feedback: Feedback) -> TallySampler | None:
-        if feedback.kind != "winner":
+    def tally_law(self, feedback: Feedback) -> TallyLaw | None:
+        if feedback.kind != "winner" or feedback.repeats:
             return None
         few = 2**self.n * self.n * self.ballots.places.size <= _ENUMERATION_LIMIT
         return _tabulate(self.ballots) if few else CountedWins(self.ballots)

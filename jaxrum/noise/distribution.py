@@ -14,8 +14,11 @@ from jaxtyping import Array, ArrayLike
 
 from jaxrum._random.keys import as_key
 from jaxrum._util import checks, specs
-from jaxrum._util.precision import follows_caller, is_traced
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.precision import float64, follows_caller, is_traced, widen
+from jaxrum._util.programs import Effort, program
 from jaxrum.noise.inversion import invert_increasing, with_implicit_gradient
+from jaxrum.noise.scipy_names import to_scipy
 
 
 def parameter(name: str, *, positive: bool = True, **field: Any) -> Any:
@@ -46,6 +49,11 @@ class Noise(eqx.Module):
 
     A subclass may also declare facts about its standard form, as attributes or properties:
     `support`, `kinks` and `tail_hazard`.
+
+    Example:
+        >>> mean, variance = jaxrum.noise.as_noise("uniform(scale=6)").moments()
+        >>> mean, variance
+        (3.0, 3.0)
     """
 
     loc: Any = parameter("loc", positive=False, default=0.0, kw_only=True)
@@ -147,7 +155,22 @@ class Noise(eqx.Module):
     @follows_caller
     def sample(self, key: Any, shape: tuple[int, ...] = ()) -> Array:
         """Independent draws, differentiable in the noise's parameters."""
+        # A noise whose parameters are arrays stands for several, and each needs its own draw.
+        shape = np.broadcast_shapes(shape, jax.eval_shape(lambda x: self.cdf(x), 0.5).shape)
         return self._logit_quantile(jax.random.logistic(as_key(key), shape))
+
+    def moments(self) -> tuple[float, float]:
+        """The mean and the variance. One that does not exist is infinite or NaN.
+
+        They are exact for the built-in families, and integrated numerically for your own.
+        """
+        mean, variance = self._standard_moments()
+        return float(self.loc + self.scale * mean), float(self.scale**2 * variance)
+
+    @property
+    def approximation(self) -> str | None:
+        """A sentence for results, if this object only approximates the noise that was given."""
+        return None
 
     def standard(self) -> Self:
         """The same family and shape, with `loc` 0 and `scale` 1."""
@@ -162,6 +185,11 @@ class Noise(eqx.Module):
             if values[name] == default:
                 del values[name]
         return specs.write(specs.name_of(type(self)), values)
+
+    def _standard_moments(self) -> tuple[float, float]:
+        if (frozen := to_scipy(self)) is not None:
+            return frozen.mean(), frozen.var()
+        return integrated_moments(self.standard())
 
     def _tail_quantile(self, tail: Array, upper: Array) -> Array:
         return jnp.where(upper, self.standard_isf(tail), self.standard_ppf(tail))
@@ -182,3 +210,57 @@ class Noise(eqx.Module):
         outside = (x <= low) | (x >= high)
         value = formula(jnp.where(outside, jax.lax.stop_gradient(harmless), x))
         return jnp.where(outside, jnp.where(x <= low, below, above), value)
+
+
+def has_quick_quantile(noise: Noise) -> bool:
+    """Whether the quantile is a formula. If not, the `scan` engine tabulates it."""
+    return noise._has_quick_quantile
+
+
+def logit_quantile(noise: Noise, log_odds: ArrayLike) -> Array:
+    """The quantile at some log-odds, which keeps its accuracy far into both tails."""
+    return noise._logit_quantile(log_odds)
+
+
+def quantiles_on_host(noise: Noise, log_odds: np.ndarray) -> np.ndarray:
+    """`logit_quantile`, compiled once for each shape."""
+    with float64():
+        return np.asarray(_quantiles(widen(noise), log_odds))
+
+
+def values_on_host(noise: Noise, x: np.ndarray) -> np.ndarray:
+    """The density, the distribution function and its complement, stacked."""
+    with float64():
+        return np.asarray(_values(widen(noise), x))
+
+
+_quantiles = program(Effort.PLAIN)(logit_quantile)
+
+
+@program(Effort.PLAIN)
+def _values(noise: Noise, x: Array) -> Array:
+    return jnp.stack([noise.pdf(x), noise.cdf(x), jnp.exp(noise.logsf(x))])
+
+
+def integrated_moments(noise: Noise) -> tuple[float, float]:
+    """By Gauss's rule between quantiles. A moment that the far tail still moves is infinite."""
+    quantiles = quantiles_on_host(noise, np.linspace(-32, 32, 257))
+    even = np.linspace(quantiles[80], quantiles[-81], 1024)  # for modes that lie far apart
+    edges = np.sort(np.concatenate([quantiles, even, np.asarray(noise.kinks, float)]))
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    half_widths = np.diff(edges)[:, None] / 2
+    x = edges[:-1, None] + half_widths * (1 + nodes)
+    mass = values_on_host(noise, x)[0] * half_widths * weights
+    if not abs(mass.sum() - 1) < 1e-6:
+        raise JaxrumError(
+            f"the density of {type(noise).__name__} integrates to {mass.sum():.7g}, so its moments "
+            "are unknown: check it, and declare the noise's support and kinks"
+        )
+    is_far = (x < quantiles[16]) | (x > quantiles[-17])
+
+    def converges(terms: np.ndarray) -> bool:
+        return bool(terms[is_far].sum() < 1e-2 * terms.sum())
+
+    mean = (mass * x).sum() if converges(mass * np.abs(x - quantiles[128])) else math.nan
+    squares = mass * (x - mean) ** 2
+    return mean, squares.sum() if converges(squares) else math.inf

@@ -16,12 +16,24 @@ from jaxrum.noise.inversion import with_implicit_gradient
 _FAR_TAIL = 1e-30
 _EXPANSION_TERMS = 24
 _NEWTON_STEPS = 8
+# Up to this shape, the series up to shape + 8 and the fraction beyond are both good to 10^-14.
+_LARGEST_USUAL_SHAPE, _SERIES_REACH, _SERIES_TERMS = 20, 8, 64
 
 
-def _bottom_up(outer: Callable[[Array, Array], Array], innermost: Array) -> Array:
+def _bottom_up(
+    outer: Callable[[Array, Array], Array], innermost: Array, length: int = _EXPANSION_TERMS
+) -> Array:
     """A nested expansion, as a loop: written out, it takes seconds to compile."""
-    terms = jnp.arange(_EXPANSION_TERMS, 0, -1, dtype=innermost.dtype)
-    return jax.lax.scan(lambda rest, term: (outer(term, rest), None), innermost, terms)[0]
+    terms = jnp.arange(length, 0, -1, dtype=innermost.dtype)
+    return jax.lax.scan(lambda rest, term: (outer(term, rest), None), innermost, terms, unroll=8)[0]
+
+
+def _legendre_fraction(shape: Array, excess: Array) -> Array:
+    """x^shape e^−x over the upper incomplete gamma function, at x = shape + `excess`."""
+    return _bottom_up(
+        lambda term, rest: excess + 2 * term - 1 + term * (shape - term) / rest,
+        excess + 2 * _EXPANSION_TERMS + 1,
+    )
 
 
 class Gamma(Noise):
@@ -46,10 +58,10 @@ class Gamma(Noise):
         return (self.shape - 1) * jnp.log(x) - x - special.gammaln(self.shape)
 
     def standard_cdf(self, x: Array) -> Array:
-        return special.gammainc(self.shape, x)
+        return self._tails(x)[0]
 
     def standard_logcdf(self, x: Array) -> Array:
-        lower = special.gammainc(self.shape, x)
+        lower = self._tails(x)[0]
         far = lower < _FAR_TAIL
         small = jnp.where(far, x, 1.0)
         series = _bottom_up(
@@ -59,13 +71,10 @@ class Gamma(Noise):
         return jnp.where(far, expansion, jnp.log(jnp.where(far, 1.0, lower)))
 
     def standard_logsf(self, x: Array) -> Array:
-        upper = special.gammaincc(self.shape, x)
+        upper = self._tails(x)[1]
         far = upper < _FAR_TAIL
         excess = jnp.where(far, x - self.shape, 100.0)
-        fraction = _bottom_up(  # Legendre's continued fraction
-            lambda term, rest: excess + 2 * term - 1 + term * (self.shape - term) / rest,
-            excess + 2 * _EXPANSION_TERMS + 1,
-        )
+        fraction = _legendre_fraction(self.shape, excess)
         expansion = self.standard_logpdf(x) + jnp.log(x / fraction)
         return jnp.where(far, expansion, jnp.log(jnp.where(far, 1.0, upper)))
 
@@ -74,6 +83,30 @@ class Gamma(Noise):
 
     def standard_isf(self, v: Array) -> Array:
         return self._tail_quantile(jnp.minimum(v, 1 - v), upper=v < 0.5)
+
+    def _tails(self, x: Array) -> tuple[Array, Array]:
+        """F and 1 − F. For the usual shapes, fixed expansions are 20 times quicker than XLA's."""
+        shape, x = jnp.asarray(self.shape, x.dtype), jnp.minimum(x, 1e30)
+        is_usual, is_low = shape <= _LARGEST_USUAL_SHAPE, x < shape + _SERIES_REACH
+        low, excess = (
+            jnp.where(is_low, x, 1.0),
+            jnp.where(is_low, 100.0, jnp.minimum(x, 1e4) - shape),
+        )
+        series = _bottom_up(
+            lambda term, rest: 1 + rest * low * (1 / (shape + term)),
+            jnp.ones_like(low),
+            _SERIES_TERMS,
+        )
+        power = jnp.exp(shape * jnp.log(x) - x - special.gammaln(shape))
+        near = power * jnp.where(is_low, series / shape, 1 / _legendre_fraction(shape, excess))
+        usual = jnp.where(is_low, near, 1 - near), jnp.where(is_low, 1 - near, near)
+
+        def for_any_shape() -> tuple[Array, Array]:
+            at = jnp.where(is_usual, 0.0, x)  # so that, under `vmap`, their loops end at once
+            general = special.gammainc(shape, at), special.gammaincc(shape, at)
+            return jax.tree.map(lambda ours, xlas: jnp.where(is_usual, ours, xlas), usual, general)
+
+        return jax.lax.cond(jnp.all(is_usual), lambda: usual, for_any_shape)
 
     @jax.jit
     def _tail_quantile(self, tail: Array, upper: Array) -> Array:

@@ -5,18 +5,24 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import jaxrum
 from jaxrum._util import checks
 from jaxrum._util.display import Displayed, progress_bar
 from jaxrum._util.errors import JaxrumError
+from jaxrum.algorithms.race import Race
 from jaxrum.algorithms.seq_pb import SeqPB
-from jaxrum.planning.budget import MAX_BUDGET, LeastBudget, checked_target, least_budget
+from jaxrum.planning.budget import (
+    MAX_BUDGET,
+    LeastBudget,
+    answer_lines,
+    checked_target,
+    least_budget,
+)
 from jaxrum.protocol.feedback import Feedback
 from jaxrum.protocol.model import Model
 from jaxrum.protocol.problem import Problem
 from jaxrum.simulation.experiment import simulate
 from jaxrum.simulation.noise_constants import problem_for
-from jaxrum.simulation.result import Result
+from jaxrum.simulation.result import Result, summary_of
 
 _SCHEDULES = ("equal", "printed")
 _USUAL_K = (2, 4, 8)
@@ -71,7 +77,7 @@ class Plan(Displayed):
             ("goal", f"success {choice.found.target:g} at ε = {self.epsilon:g}"),
             ("choice", f"Seq-PB with k = {choice.k}, m = {choice.m}, schedule {choice.schedule}"),
             ("a round", f"one judgement, of {Feedback.top(choice.k, choice.m)}"),
-            *choice.found._answer_lines(),
+            *answer_lines(choice.found),
             ("to simulate", f'--algorithm "{choice.found.algorithm.spec}"'),
         ]
         if choice.guaranteed_rounds is not None:
@@ -108,7 +114,7 @@ def _row(option: Option) -> dict[str, Any]:
 
 
 def _race_line(race: Result) -> str:
-    summary, (low, high) = race._summary, race.success_interval
+    summary, (low, high) = summary_of(race), race.success_interval
     return (
         f"{summary.mean_rounds:,.0f} rounds on average (standard error "
         f"{summary.mean_rounds_se:,.0f}), {'with' if race.guaranteed else 'without'} a guarantee; "
@@ -176,7 +182,7 @@ def plan(
     if choice.guaranteed_rounds is None:
         notes.append("Seq-PB has no guaranteed budget for this model and ε.")
     try:
-        race = _race(key, jaxrum.Race(choice.k, epsilon, delta, choice.m), model)
+        race = _race(key, Race(choice.k, epsilon, delta, choice.m), model)
         notes += [f"Race: {note}" for note in race.notes if note not in notes]
     except JaxrumError as error:
         race = None

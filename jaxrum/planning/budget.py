@@ -12,7 +12,7 @@ from jaxrum._util.errors import JaxrumError
 from jaxrum.planning.crossing import CrossingSearch, Trial
 from jaxrum.protocol.algorithm import Algorithm
 from jaxrum.protocol.model import Model
-from jaxrum.simulation.experiment import RUN_LIMIT, Experiment
+from jaxrum.simulation.experiment import RUN_LIMIT, Experiment, seconds_a_run
 
 MAX_BUDGET = 10**12
 # Left to itself, a trial takes about this long, within these numbers of runs.
@@ -57,24 +57,25 @@ class LeastBudget(Displayed):
             "notes": list(self.notes),
         }
 
-    def _answer_lines(self) -> list[tuple[str, str]]:
-        """The budget and its check, as labelled text."""
-        if self.rounds_interval is None:
-            return [("rounds", "out of reach")]
-        (low, high), (least, most) = self.rounds_interval, self.check.interval()
-        approximate = "" if self.exact else ", approximate"
-        return [
-            ("rounds", f"{self.rounds:,} (95% interval {low:,} to {high:,}{approximate})"),
-            (
-                "check",
-                f"success {self.check.rate:.4f} in {self.check.runs:,} fresh runs "
-                f"(95% interval {least:.4f} to {most:.4f}{approximate})",
-            ),
-        ]
-
     def _lines(self) -> list[tuple[str, str]]:
         goal = [("algorithm", self.algorithm.spec), ("target", f"success {self.target:g}")]
-        return goal + self._answer_lines() + [("note", note) for note in self.notes]
+        return goal + answer_lines(self) + [("note", note) for note in self.notes]
+
+
+def answer_lines(found: LeastBudget) -> list[tuple[str, str]]:
+    """The budget and its check, as labelled text."""
+    if found.rounds_interval is None:
+        return [("rounds", "out of reach")]
+    (low, high), (least, most) = found.rounds_interval, found.check.interval()
+    approximate = "" if found.exact else ", approximate"
+    return [
+        ("rounds", f"{found.rounds:,} (95% interval {low:,} to {high:,}{approximate})"),
+        (
+            "check",
+            f"success {found.check.rate:.4f} in {found.check.runs:,} fresh runs "
+            f"(95% interval {least:.4f} to {most:.4f}{approximate})",
+        ),
+    ]
 
 
 def least_budget(
@@ -202,7 +203,7 @@ class _Trials:
         if budget > self._max_budget:
             return 0
         # An estimate from the sizes, not a timing, so that the answer can be reproduced.
-        seconds = self.experiment(budget)._seconds_a_run or budget * 1e-9
+        seconds = seconds_a_run(self.experiment(budget)) or budget * 1e-9
         if seconds > _SECONDS_A_RUN:
             return 0
         affordable = min(_MOST_RUNS, 500 * math.floor(_SECONDS_A_TRIAL / seconds / 500))

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxrum._util import specs
 from jaxrum.protocol.feedback import Feedback, Query
+from jaxrum.protocol.goal import BestItem, Goal
 from jaxrum.protocol.model import Model
 from jaxrum.protocol.problem import Problem
 
@@ -28,6 +29,12 @@ class Workload:
     """How many rows share those rounds."""
     single_rounds: bool = False
     """A promise that no row ever asks for more than one round."""
+    seconds: float = 0.0
+    """Roughly what the algorithm's own arithmetic takes in one run, on one CPU core."""
+    seconds_a_round: float = 0.0
+    """The same for each round, in an algorithm that plays them one at a time."""
+    advice: str = ""
+    """A sentence on a cheaper way to do the same, where this size has one."""
 
 
 class Algorithm(eqx.Module):
@@ -38,8 +45,11 @@ class Algorithm(eqx.Module):
     shape are static fields; the others are leaves, so that a sweep over them compiles once.
 
     If the algorithm has an `epsilon`, a run succeeds when its item is less than that below the
-    best; otherwise only the best item succeeds. If it has a `max_rounds`, a run whose next query
-    would pass it ends unfinished.
+    best; otherwise only the best item succeeds. Override `answer` and `goal` for another aim. If it
+    has a `max_rounds`, a run whose next query would pass it ends unfinished. If it has a
+    `rating_range`, a live run refuses a rating outside it.
+
+    docs/how-to/extend.md writes one from start to end.
     """
 
     name: ClassVar[str]
@@ -69,6 +79,19 @@ class Algorithm(eqx.Module):
     def best(self, state: Any) -> Int[Array, ""]:
         """The answer, or the present favourite of a run that is not done."""
 
+    def answer(self, state: Any) -> Any:
+        """What the `goal` judges: any pytree of arrays. By default it is `best`."""
+        return self.best(state)
+
+    @property
+    def goal(self) -> Goal:
+        """What counts as success."""
+        return BestItem()
+
+    def start(self, key: Array, n: int, features: Array | None) -> Any:
+        """`init`, for an algorithm that uses the ``[n, d]`` features of the run's items."""
+        return self.init(key, n)
+
     def survivors(self, state: Any) -> Bool[Array, " n"] | None:
         """Which items are still in the running, for algorithms that eliminate."""
         return None
@@ -91,6 +114,10 @@ class Algorithm(eqx.Module):
     def notes(self) -> tuple[str, ...]:
         """Sentences that every result should carry, and that leave a guarantee standing."""
         return ()
+
+    def figures(self, model: Model) -> dict[str, float]:
+        """Named numbers to show beside results on this model, such as a lower bound."""
+        return {}
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments as plain values, with a wrapped algorithm as its spec."""

@@ -26,29 +26,42 @@ class Feedback:
     ``rating``   one item's rating                      ``[1]`` the sum of the ratings
     ``borda``    one item against a random other one    ``[1]`` wins, as a float
     ===========  =====================================  ========================================
+
+    A subset's items are distinct, unless `repeats` is set. Each copy then scores independently.
+
+    Example:
+        >>> print(jaxrum.Feedback.top(4, m=2))
+        the top 2 of 4 items
     """
 
     kind: Literal["winner", "ranking", "rating", "borda"]
     k: int = 1
     m: int = 1
+    repeats: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("k", "m"):
+            object.__setattr__(self, name, checks.whole(name, getattr(self, name), least=0))
         checks.one_of("kind of feedback", self.kind, ("winner", "ranking", "rating", "borda"))
         if self.m > self.k:
             raise JaxrumError(
                 f"m = {self.m} is more than the k = {self.k} items of a subset: choose m ≤ {self.k}"
             )
-        shows_several = self.kind in ("winner", "ranking")
-        if self.m < 1 or (self.k > 1) != shows_several or (self.m > 1) != (self.kind == "ranking"):
+        if self.m < 1 or (self.k > 1) != self.is_choice or (self.m > 1) != (self.kind == "ranking"):
             raise JaxrumError(
                 f"{self.kind} feedback cannot have k = {self.k} and m = {self.m}: write "
                 "Feedback.top(k, m) with k ≥ 2, Feedback('rating') or Feedback('borda')"
             )
 
     @classmethod
-    def top(cls, k: int, m: int = 1) -> "Feedback":
+    def top(cls, k: int, m: int = 1, *, repeats: bool = False) -> "Feedback":
         """The top m of k items: the winner when m = 1, otherwise a ranking."""
-        return cls("winner" if m == 1 else "ranking", k, m)
+        return cls("winner" if checks.whole("m", m) == 1 else "ranking", k, m, repeats)
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether a round compares the items of a subset."""
+        return self.kind in ("winner", "ranking")
 
     @property
     def tally_shape(self) -> tuple[int, ...]:
@@ -56,7 +69,7 @@ class Feedback:
 
     @property
     def tally_dtype(self) -> type:
-        return np.int64 if self.kind in ("winner", "ranking") else np.float64
+        return np.int64 if self.is_choice else np.float64
 
     def __str__(self) -> str:
         return {

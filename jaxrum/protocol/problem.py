@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
+NOT_A_RUM = "The guarantee needs one independent noise for every item, and this model has none."
 UNVERIFIED = "{} is unverified: the noise's tail is only estimated, or the search is inexact."
 
 
@@ -25,3 +26,9 @@ class Problem:
     """Computes Theorem 4's constant for the noise."""
     min_ar: Callable[[float], Constant] | None = None
     """Computes the noise's Min-AR at a gap."""
+    features: int | None = None
+    """How many features each item has, if the model gives them."""
+    ratings: str | None = None
+    """``"gaussian"`` or ``"bernoulli"``, if the ratings are known to be of that family."""
+    rating_range: tuple[float, float] | None = None
+    """The least and the greatest rating, if they are bounded."""

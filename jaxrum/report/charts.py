@@ -15,11 +15,11 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from jaxrum._util import plotting
 from jaxrum._util.errors import JaxrumError, unknown_name
 from jaxrum._util.intervals import Z95
-from jaxrum.report.formatting import as_text
+from jaxrum.report.formatting import as_text, with_numbered_instances
 
-_DASHES = ("-", "-.", ":")
 _LONGEST_LABEL = 48
 _MOST_TICKS = 8
+_UPPER_LIMIT: dict[str, Any] = {"marker": r"$\downarrow$", "ms": 9, "ls": ""}
 _APPROXIMATE = "approximate (hollow)"
 
 
@@ -48,7 +48,8 @@ def curves(
         interval: A column of (low, high) pairs. By default `success_rate` and `error_rate` have
             theirs, and a `y` with a ``_se`` column has its 95% normal interval.
         log_x: By default an axis is logarithmic if its values are positive and span a factor of 8.
-        log_y: Likewise, except that a rate's axis is linear by default.
+        log_y: Likewise, except that a rate's axis is linear by default. On a logarithmic one, a
+            rate of 0 is drawn as an arrow at its interval's upper end.
         x_label: By default, the column's name.
         y_label: Likewise.
     """
@@ -58,6 +59,7 @@ def curves(
             raise unknown_name("column", name, map(str, rows.columns))
     if rows.empty:
         raise JaxrumError("there are no rows to draw")
+    rows, _ = with_numbered_instances(rows, [x, *series, *panels])
     numeric = pd.api.types.is_numeric_dtype(rows[x]) and not pd.api.types.is_bool_dtype(rows[x])
     places, names = (rows[x], None) if numeric else pd.factorize(rows[x].map(as_text))
     points = pd.DataFrame(
@@ -70,9 +72,10 @@ def curves(
     if names is not None:  # side by side, or equal values would hide each other
         points["x"] += (pd.factorize(points["series"])[0] - (len(looks) - 1) / 2) * 0.5 / len(looks)
     is_rate = y.endswith("_rate")
-    log_x = numeric and (_spans_widely(points["x"]) if log_x is None else log_x)
-    log_y = not is_rate and _spans_widely(points["y"]) if log_y is None else log_y
+    log_x = numeric and (plotting.spans_widely(points["x"]) if log_x is None else log_x)
+    log_y = not is_rate and plotting.spans_widely(points["y"]) if log_y is None else log_y
 
+    points["is_limit"] = bool(log_y) & (points["y"] <= 0) & (points["high"] > 0)
     figure = _figure(points["panel"].nunique(), share_y=is_rate)
     for axes, (title, panel) in zip(figure.axes, points.groupby("panel", sort=False), strict=True):
         axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
@@ -82,7 +85,7 @@ def curves(
         _mark_x(axes, panel["x"].dropna().unique(), names)
     figure.supxlabel(plotting.plain(x_label or x.replace("_", " ")), fontsize="medium")
     figure.supylabel(plotting.plain(y_label or y.replace("_", " ")), fontsize="medium")
-    _add_legend(figure, looks, any_approximate=not points["exact"].all())
+    _add_legend(figure, looks, points)
     return figure
 
 
@@ -109,16 +112,7 @@ def _shown(label: object) -> str:
 
 
 def _look(index: int, joined: bool) -> dict[str, Any]:
-    lap, place = divmod(index, len(plotting.COLOURS))
-    return {
-        "color": plotting.COLOURS[place],
-        "marker": plotting.MARKERS[(place + lap) % len(plotting.MARKERS)],
-        "linestyle": _DASHES[lap % len(_DASHES)] if joined else "none",
-    }
-
-
-def _spans_widely(values: pd.Series) -> bool:
-    return bool(values.min() > 0 and values.max() >= 8 * values.min())
+    return plotting.look(index) | ({} if joined else {"linestyle": "none"})
 
 
 def _figure(panels: int, *, share_y: bool) -> Figure:
@@ -133,7 +127,10 @@ def _figure(panels: int, *, share_y: bool) -> Figure:
 
 
 def _draw(axes: Axes, curve: pd.DataFrame, look: dict[str, Any]) -> None:
-    colour = look["color"]
+    colour, limits = look["color"], curve[curve["is_limit"]]
+    curve = curve[~curve["is_limit"]]
+    if len(limits):  # a logarithmic axis has no 0
+        axes.plot(limits["x"], limits["high"], **_UPPER_LIMIT, color=colour)
     axes.plot(curve["x"], curve["y"], **look, markevery=curve["exact"].tolist())
     hollow = curve[~curve["exact"]]
     if len(hollow):
@@ -164,9 +161,11 @@ def _are_apart(axes: Axes, places: np.ndarray) -> bool:
     return len(along) > 0 and bool(np.all(np.diff(along) >= np.ptp(along) / 14))
 
 
-def _add_legend(figure: Figure, looks: dict[str, dict[str, Any]], *, any_approximate: bool) -> None:
+def _add_legend(figure: Figure, looks: dict[str, dict[str, Any]], points: pd.DataFrame) -> None:
     entries = [(Line2D([], [], **look), _shown(label)) for label, look in looks.items() if label]
-    if any_approximate:
+    if points["is_limit"].any():
+        entries.append((Line2D([], [], c="black", **_UPPER_LIMIT), "none seen: upper limit"))
+    if not points["exact"].all():
         entries.append((Line2D([], [], c="black", marker="o", mfc="white", ls=""), _APPROXIMATE))
     if entries:
         handles, labels = zip(*entries, strict=True)

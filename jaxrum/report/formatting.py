@@ -1,10 +1,13 @@
 """Values as people read them, in tables and legends."""
 
 import numbers
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_VECTOR = re.compile(r"\[*-?[\d.e-]+(?:[][, ]+-?[\d.e-]+){2,}\]*")
 
 
 def as_text(value: Any) -> str:
@@ -24,3 +27,22 @@ def as_text(value: Any) -> str:
     # A rate just short of 1 must not read as 1.
     digits = 4 if not 0.999 < value < 1 else 2 - int(np.floor(np.log10(1 - value)))
     return f"{value:.{min(digits, 16)}g}".replace("inf", "∞")
+
+
+def with_numbered_instances(
+    rows: pd.DataFrame, keys: list[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The rows with a short name for each list of numbers in these columns, and what each names."""
+    listed: dict[str, str] = {}
+    for key in dict.fromkeys(keys):
+        if rows[key].dtype.kind not in "O":
+            continue
+        texts = rows[key].map(
+            lambda v: as_text(v) if isinstance(v, list | tuple | np.ndarray) else v
+        )
+        vectors = [text for text in texts.dropna().unique() if _VECTOR.fullmatch(str(text))]
+        word = "instance" if key in ("utilities", "means", "matrix") else key
+        names = {text: f"{word} {len(listed) + number}" for number, text in enumerate(vectors, 1)}
+        rows = rows.assign(**{key: texts.map(lambda text, names=names: names.get(text, text))})
+        listed |= {name: text for text, name in names.items()}
+    return rows, listed

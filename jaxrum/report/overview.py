@@ -1,5 +1,6 @@
 """The report of any study: figures chosen from what its grid varies, and its tables."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,14 +9,14 @@ from typing import Any
 import pandas as pd
 
 from jaxrum.report.charts import curves
-from jaxrum.report.formatting import as_text
+from jaxrum.report.formatting import as_text, with_numbered_instances
 from jaxrum.report.page import Plot, Report, Section, Table
-from jaxrum.study.folder import read_manifest, read_summary
+from jaxrum.study.folder import CURVES, RUNS, check_tables, read_curves, read_manifest, read_summary
 
 _MOST_SERIES, _MOST_PANELS, _MOST_FIGURES = 8, 12, 4
 # Among settings with as many values, the first of these goes along the bottom.
 _BEST_FOR_X = ("budget", "n", "epsilon", "delta", "m", "k")
-_BEST_FOR_PANELS = ("utilities", "means", "matrix", "model", "replay")
+_BEST_FOR_PANELS = ("utilities", "means", "matrix", "features", "instances", "model", "replay")
 # A line is never drawn from one value of these to another.
 _NAMES = ("label", *_BEST_FOR_PANELS, "noise", "algorithm")
 _MEASURES = {
@@ -28,12 +29,24 @@ _LONGEST_LIST = 12
 def of_study(folder: str | Path) -> Report:
     """The report of the finished study in `folder`. Nothing is simulated."""
     summary, manifest = read_summary(folder), read_manifest(Path(folder))
+    check_tables(Path(folder), RUNS)
     keys = _telling_keys(summary, manifest)
+    summary, instances = with_numbered_instances(summary, keys)
+    listed = pd.DataFrame({"name": list(instances), "values": list(instances.values())})
+    figures = [*_plots(summary, keys), *_rare_errors(summary, keys)]
+    if CURVES in manifest.get("digests", ()):
+        figures += _curves(summary, keys, read_curves(folder))
     return Report(
         manifest["title"] or "Study",
         [
-            Section("Figures", [_headline(summary), *_plots(summary, keys)]),
-            Section("Results", list(_results(summary, keys))),
+            Section("Figures", [_headline(summary, manifest), *figures]),
+            Section(
+                "Results",
+                [
+                    *_results(summary, keys),
+                    *[Table("instances", listed, headline=True)] * len(listed[:1]),
+                ],
+            ),
             Section("Settings", [_settings(manifest), made_with(manifest["environments"])]),
         ],
     )
@@ -71,13 +84,74 @@ def _tells_more(rows: pd.DataFrame, key: str, keys: list[str]) -> bool:
     return key not in keys and _groups(rows, [*keys, key]) > _groups(rows, keys)
 
 
-def _headline(summary: pd.DataFrame) -> str:
+def _headline(summary: pd.DataFrame, manifest: Mapping[str, Any]) -> str:
     text = f"{len(summary):,} cell{'s' * (len(summary) > 1)} and {summary['runs'].sum():,} runs."
     if approximate := int((~summary["exact"]).sum()):
         text += f" The engine of {approximate:,} is an approximation; those are drawn hollow."
     if unfinished := int(summary["unfinished"].sum()):
         text += f" {unfinished:,} runs are unfinished, and count as failures."
-    return text
+    releases = sorted({made["versions"]["jaxrum"] for made in manifest["environments"]})
+    if len(releases) > 1:
+        text += f" Releases {' and '.join(releases)} drew them, from the same distributions."
+    return f"{_alarm(summary)} {text}".strip()
+
+
+def _exceeds_delta(summary: pd.DataFrame) -> pd.Series:
+    delta = pd.to_numeric(summary.get("delta", summary["runs"] * math.nan), errors="coerce")
+    above = summary["error_interval"].str[0] > delta  # a summary of 0.1.0 has no column for it
+    return summary.get("exceeds_delta", above).astype(bool)
+
+
+def _alarm(summary: pd.DataFrame) -> str:
+    above = _exceeds_delta(summary)
+    if not above.any():
+        return ""
+    claimed = int((above & summary["guaranteed"]).sum())
+    return (
+        f"The measured error is significantly above δ in {above.sum():,} of {len(summary):,} "
+        f"cells, of which {claimed or 'none'} claim a guarantee."
+    )
+
+
+def _rare_errors(summary: pd.DataFrame, keys: list[str]) -> Iterator[Plot]:
+    if "log10_error" not in summary:
+        return
+    rows = summary[summary["log10_error"] > -math.inf]
+    rows = rows.assign(interval=rows[["log10_error_low", "log10_error_high"]].to_numpy().tolist())
+    x = _choose_x(rows, [key for key in keys if rows[key].notna().all()])
+    for page, series, panels in itertools.islice(_pages(rows, x, keys) if len(rows) else (), 1):
+        page = page.assign(exact=page["error_reliable"].astype(bool))
+        figure = curves(
+            page,
+            x,
+            "log10_error",
+            series=series,
+            panels=panels,
+            interval="interval",
+            y_label="log₁₀ of the error",
+        )
+        caption = (
+            "By importance sampling, with approximate 95% intervals. Hollow points are unreliable."
+        )
+        yield Plot("rare-errors", figure, caption)
+
+
+def _curves(summary: pd.DataFrame, keys: list[str], points: pd.DataFrame) -> Iterator[Plot]:
+    settings = summary[[key for key in (*keys, "exact", "runs") if key != "cell"]]
+    rows = points.join(settings.loc[:, ~settings.columns.duplicated()], on="row")
+    rows["error_interval"] = rows[["error_low", "error_high"]].to_numpy().tolist()
+    for page, series, panels in itertools.islice(_pages(rows, "rounds", keys), 1):
+        for y in ("error", "simple_regret", "regret"):
+            if page[y].notna().any():
+                interval, log_y = ("error_interval", False) if y == "error" else (None, None)
+                figure = curves(
+                    page, "rounds", y, series=series, panels=panels, interval=interval, log_y=log_y
+                )
+                yield Plot(
+                    f"curve-{y}",
+                    figure,
+                    "Means over the runs, with 95% intervals at each checkpoint.",
+                )
 
 
 def _plots(summary: pd.DataFrame, keys: list[str]) -> Iterator[str | Plot]:
@@ -144,6 +218,8 @@ def _results(summary: pd.DataFrame, keys: list[str]) -> Iterator[str | Table]:
         shown |= {"standard error": summary["mean_rounds_se"], "median": summary["median_rounds"]}
     if summary["unfinished"].any():
         shown["unfinished"] = summary["unfinished"]
+    if "log10_error" in summary:
+        shown |= {"log₁₀ error": summary["log10_error"], "reliable": summary["error_reliable"]}
     shown["guaranteed"] = summary["guaranteed"]
     caption = "Intervals are Clopper and Pearson's exact ones."
     if (summary["interval_method"] == "anytime").any():
@@ -153,7 +229,7 @@ def _results(summary: pd.DataFrame, keys: list[str]) -> Iterator[str | Table]:
         )
     if notes:
         shown["notes"] = [", ".join(numbers[note] for note in own) for own in summary["notes"]]
-    yield Table("cells", pd.DataFrame(shown), caption, headline=True)
+    yield Table("cells", pd.DataFrame(shown), f"{_alarm(summary)} {caption}".strip(), headline=True)
     if notes:
         listed = pd.DataFrame({"note": list(numbers.values()), "text": notes})
         yield Table("notes", listed, headline=True)

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxrum._util import plotting
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.files import replacing
+from jaxrum._util.tabular import printable
 from jaxrum.report.formatting import as_text
 
 _ROWS_SHOWN = 2000
@@ -40,10 +42,11 @@ class Table:
     caption: str = ""
     headline: bool = False
 
-    def _as_text(self) -> list[list[str]]:
-        """The first 2,000 rows as they are shown."""
-        rows = self.rows.head(_ROWS_SHOWN).itertuples(index=False)
-        return [[as_text(value) for value in row] for row in rows]
+
+def shown_rows(table: Table) -> list[list[str]]:
+    """The first 2,000 rows, as text."""
+    rows = table.rows.head(_ROWS_SHOWN).itertuples(index=False)
+    return [[printable(as_text(value)) for value in row] for row in rows]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,7 +101,7 @@ class Report:
         )
         templates.tests["table"] = lambda block: isinstance(block, Table)
         page = templates.get_template("page.html").render(
-            report=self, images=images, unfolded=_ROWS_UNFOLDED
+            report=self, images=images, unfolded=_ROWS_UNFOLDED, shown_rows=shown_rows
         )
         outdated = _figures_of(folder / "report.html") - images.keys()
         with replacing(folder / "report.html") as file:
@@ -117,16 +120,21 @@ def _figures_of(page: Path) -> set[str]:
 
 
 def _save(plot: Plot, folder: Path) -> dict[str, Any]:
-    """Write both files, and return what the page needs to embed the PNG."""
+    """Write both files, and return what the page needs to embed the figure."""
     image = io.BytesIO()
-    with plotting.style(), warnings.catch_warnings():
-        # The page's tables show a label in any script, whatever the figure's font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with plotting.style(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing from")
         plot.figure.savefig(image, format="png", dpi=_DOTS_AN_INCH)
         plot.figure.set_layout_engine("none")  # laying out is half the cost, and it is done
         with replacing(folder / f"{plot.name}.pdf") as file:
             plot.figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-    with replacing(folder / f"{plot.name}.png") as file:
-        file.write(image.getvalue())
+        with replacing(folder / f"{plot.name}.png") as file:
+            file.write(image.getvalue())
+        kind = "png"
+        if any("missing from" in str(warning.message) for warning in caught):
+            # The figure's font lacks a script, so the page leaves its text to the browser's fonts.
+            image, kind = io.BytesIO(), "svg+xml"
+            with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+                plot.figure.savefig(image, format="svg", metadata={"Date": None})
     width = round(plot.figure.get_figwidth() * _DOTS_AN_INCH / 2)
-    return {"data": base64.b64encode(image.getvalue()).decode(), "width": width}
+    return {"data": base64.b64encode(image.getvalue()).decode(), "kind": kind, "width": width}

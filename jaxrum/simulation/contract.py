@@ -1,7 +1,7 @@
 """`check_algorithm`: what the driver relies on, and JAX would let pass in silence."""
 
+import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,21 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from jaxrum._random.bits import derive
 from jaxrum._random.keys import key_words
-from jaxrum._util import checks
+from jaxrum._util import checks, fingerprint
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.precision import float64, widen
+from jaxrum._util.programs import Effort, program
 from jaxrum.models.places import check_subset_size
 from jaxrum.protocol.algorithm import Algorithm
 from jaxrum.protocol.feedback import ROUND_LIMIT, Feedback, Query
 from jaxrum.protocol.problem import Constant, Problem
-from jaxrum.simulation.driver import IDLE_STEP_LIMIT, Slot, check_query_shape, step_key
+from jaxrum.simulation import step
+from jaxrum.simulation.step import Rule, Slot, Status, step_key
 
 FALSE_ALARMS = 1e-6
 _RUNS_AN_ITEM = 200
 # A long ranking's rounds are shared among this many random orders.
 _ORDERS = 4
+_FEATURES = 3
 
 
 def check_algorithm(
@@ -32,7 +34,8 @@ def check_algorithm(
     """Run an algorithm on equal items, and raise a `JaxrumError` at the first broken rule.
 
     - Its methods can be traced, and the state keeps its shapes and types from step to step.
-    - Each played subset holds distinct items in range, for a whole number of rounds from 0 up.
+    - Each played subset holds items in range, distinct unless its feedback `repeats`, for a whole
+      number of rounds from 0 up.
     - It keeps asking for rounds until it is done, and keeps its `workload`'s promises.
     - Its methods give the same eagerly as under `jit`.
     - Every item is returned equally often, also where tallies tie. A sound algorithm fails this
@@ -43,17 +46,22 @@ def check_algorithm(
         n: The number of items. By default it is 2k + 1, and at least 5.
         key: A JAX key, or an integer seed.
         steps: How many queries each run is followed for.
+
+    Example:
+        >>> jaxrum.check_algorithm(jaxrum.SeqPB(3, 0.5, 0.2, budget=60))
     """
     if not isinstance(algorithm, Algorithm):
         raise JaxrumError(f"expected a jaxrum algorithm, got {algorithm!r}")
     n = checks.whole("n", max(5, 2 * algorithm.feedback.k + 1) if n is None else n, 2, most=256)
     check_subset_size(algorithm.feedback, n)
     steps = checks.whole("steps", steps)
-    problem = Problem(n, 0.5, lambda: Constant(1 / 6, True), lambda x: Constant(math.exp(x), True))
+    constants = lambda: Constant(1 / 6, True), lambda gap: Constant(math.exp(gap), True)
+    problem = Problem(n, 0.5, *constants, _FEATURES, "bernoulli", (0.0, 1.0))
+    fingerprint.refresh(algorithm)
     with float64():
         prepared = algorithm.prepare(problem)
         try:
-            _check_shapes(widen(prepared), n)
+            _check_shapes(widen(Rule(prepared, ROUND_LIMIT, n)))
         except jax.errors.JAXTypeError as error:
             raise JaxrumError(
                 "a method cannot be traced: choose with jnp.where in place of `if`, and make any "
@@ -71,14 +79,16 @@ def _layout(tree: Any) -> Any:
     return jax.tree.structure(tree), [f"{x.dtype}{list(x.shape)}" for x in jax.tree.leaves(tree)]
 
 
-def _check_shapes(algorithm: Algorithm, n: int) -> None:
+def _check_shapes(rule: Rule) -> None:
+    algorithm, features = rule.algorithm, np.zeros((rule.n, _FEATURES))
+    step.sizes(rule, features)
+
     def shape(method: str, *arguments: Any) -> Any:
         return jax.eval_shape(lambda a, *rest: getattr(a, method)(*rest), algorithm, *arguments)
 
     key, feedback = jax.random.key(0), algorithm.feedback
-    state = jax.eval_shape(lambda algorithm: algorithm.init(key, n), algorithm)
+    state = jax.eval_shape(lambda algorithm: algorithm.start(key, rule.n, features), algorithm)
     query = shape("ask", key, state)
-    check_query_shape(query, feedback.k)
     whole = query.subsets.dtype.kind in "iu" and query.rounds.dtype.kind in "iu"
     _require(whole, "a query's subsets and rounds must be integers")
     _require(
@@ -91,76 +101,75 @@ def _check_shapes(algorithm: Algorithm, n: int) -> None:
         before == after,
         f"`tell` must keep the state's structure, shapes and types: {before[1]} became {after[1]}",
     )
-    done, best = shape("done", state), shape("best", state)
-    _require(_layout(done)[1] == ["bool[]"], "`done` must return one boolean")
-    _require(best.shape == () and best.dtype.kind in "iu", "`best` must return one integer")
+    _require(_layout(shape("done", state))[1] == ["bool[]"], "`done` must return one boolean")
 
 
 class _Runs:
     """Many runs in step, answered on the host. In every second run, the tallies tie if they can."""
 
     def __init__(self, algorithm: Algorithm, n: int, key: NDArray[np.uint32]) -> None:
-        self._algorithm, self._n, self._workload = widen(algorithm), n, algorithm.workload(n)
-        self._keys = derive(key, np.arange(_RUNS_AN_ITEM * n))
+        self._rule, self._n = widen(Rule(algorithm, ROUND_LIMIT, n)), n
+        self._feedback, self._workload = algorithm.feedback, algorithm.workload(n)
+        self._keys = step.run_keys(key, np.arange(_RUNS_AN_ITEM * n))
         self._generator = np.random.default_rng(key)
         self._tied = np.arange(len(self._keys)) % 2 == 1
 
     def check(self, steps: int) -> None:
-        init = self._method("init", lambda algorithm, key: algorithm.init(key, self._n))
-        ask = self._method("ask", type(self._algorithm).ask)
-        tell = self._method("tell", type(self._algorithm).tell)
-        look = self._method("done` or `best", lambda a, state: (a.done(state), a.best(state)))
-        state = init(step_key(self._keys, 0, Slot.INIT))
-        finished, item = map(np.array, look(state))
-        going, rounds, idle = ~finished, np.zeros(len(item)), np.zeros(len(item), int)
-        step = 0
-        # A run that has asked for nothing is followed until it does, or the driver would give up.
-        while (going & ((step < steps) | (idle > 0))).any():
-            going &= (step < steps) | (idle > 0)
-            query = jax.device_get(ask(step_key(self._keys, step, Slot.ASK), state))
+        rule, features = (
+            self._rule,
+            self._generator.normal(size=(len(self._keys), self._n, _FEATURES)),
+        )
+        runs = step.begin(rule, self._keys, np.ones(len(self._keys), bool), features)
+        self._compare("init", runs.state, "start", self._key(Slot.INIT), self._n, features[0])
+        for number in itertools.count():
+            # A run that has asked for nothing is followed until it does, or the rule gives it up.
+            going = np.asarray(runs.status) == Status.RUNNING
+            if not (going & ((number < steps) | (np.asarray(runs.idle_steps) > 0))).any():
+                break
+            asked = step.ask(rule, runs)
+            stalled = going & (np.asarray(asked.status) == Status.STALLED)
+            is_idle = np.asarray(asked.idle_steps) > 0
+            _require(~stalled | is_idle, "a query asked for a negative number of rounds")
+            _require(~stalled, "it is not done, yet keeps asking for no rounds")
+            query = jax.device_get(asked.query)
             self._check_query(query, going)
-            asked = query.rounds.sum(axis=1, dtype=float)
-            rounds, idle = rounds + asked * going, np.where(going & (asked == 0), idle + 1, 0)
-            _require(idle <= IDLE_STEP_LIMIT, "it is not done, yet keeps asking for no rounds")
-            going &= rounds <= ROUND_LIMIT
-            tally = self._tally(query._replace(rounds=query.rounds * going[:, None]))
-            state = tell(step_key(self._keys, step, Slot.TELL), state, query, tally)
-            done, best = map(np.asarray, look(state))
-            item, finished = np.where(going, best, item), finished | (going & done)
-            going, step = going & ~done, step + 1
+            tally = self._tally(query)
+            told = step.tell(rule, runs, asked, tally)
+            if number == 0 and asked.status[0] == Status.RUNNING:
+                first = _first((runs.state, asked.query, tally))
+                self._compare("ask", asked.query, "ask", self._key(Slot.ASK), first[0])
+                self._compare("tell", told.state, "tell", self._key(Slot.TELL), *first)
+            runs = told
+
+        item, finished = (
+            np.asarray(_best(rule, runs.state)),
+            np.asarray(runs.status) == Status.FINISHED,
+        )
+        self._compare("best", item, "best", _first(runs.state))
         _require((item >= 0) & (item < self._n), "`best` returned an item that does not exist")
         promised = self._workload.rounds
         _require(
-            promised is None or rounds[finished] == promised,
+            promised is None or np.asarray(runs.rounds)[finished] == promised,
             f"`workload` promises {promised} rounds, but a finished run played another number",
         )
         # A favourite has no key to break a tie with, so forced ties count only in finished runs.
         self._check_fairness(item[finished | ~self._tied])
 
-    def _method(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
-        """The method over all runs. Its first call is repeated eagerly for run 0, and compared."""
-        batched = jax.vmap(lambda algorithm, given: method(algorithm, *given), (None, 0))
-        compiled, compared = jax.jit(batched), False
+    def _key(self, slot: Slot) -> Any:
+        return step_key(self._keys[0], 0, slot)
 
-        def call(*given: Any) -> Any:
-            nonlocal compared
-            results = compiled(self._algorithm, given)
-            if not compared:
-                compared = True
-                own, expected = jax.tree.map(lambda leaf: leaf[0], (given, results))
-                eager = method(*jax.device_put((self._algorithm, *own)))
-                _require(
-                    list(map(_close, jax.tree.leaves(eager), jax.tree.leaves(expected))),
-                    f"`{name}` gives another result under jit: draw only from its key, "
-                    "and keep everything that changes in the state",
-                )
-            return results
-
-        return call
+    def _compare(self, name: str, compiled: Any, method: str, *arguments: Any) -> None:
+        """Call a method eagerly for run 0, and hold it to what the compiled one gave."""
+        given = (x if isinstance(x, int) else jax.device_put(x) for x in arguments)
+        eager = getattr(jax.device_put(self._rule.algorithm), method)(*given)
+        _require(
+            list(map(_close, jax.tree.leaves(eager), jax.tree.leaves(_first(compiled)))),
+            f"`{name}` gives another result under jit: draw only from its key, "
+            "and keep everything that changes in the state",
+        )
 
     def _check_query(self, query: Query, going: NDArray[np.bool_]) -> None:
         rounds = query.rounds[going]
-        _require(rounds >= 0, "a query asked for a negative number of rounds")
         _require(
             not self._workload.single_rounds or rounds <= 1,
             "`workload` promises single rounds, but a row asked for more",
@@ -170,7 +179,7 @@ class _Runs:
         _require(filled.any(axis=1), "a played row's mask leaves no item")
         outside = (filled & ((subsets < 0) | (subsets >= self._n))).any(axis=1)
         ordered = np.sort(np.where(filled, subsets, -1 - np.arange(subsets.shape[1])), axis=1)
-        repeated = (np.diff(ordered, axis=1) == 0).any(axis=1)
+        repeated = (np.diff(ordered, axis=1) == 0).any(axis=1) & (not self._feedback.repeats)
         for bad, rule in ((outside, f"from 0 to {self._n - 1}"), (repeated, "distinct")):
             if bad.any():
                 raise JaxrumError(
@@ -180,7 +189,7 @@ class _Runs:
     def _tally(self, query: Query) -> NDArray[Any]:
         rounds, filled = np.asarray(query.rounds, np.int64), _filled(query)
         filled = filled | (rounds == 0)[..., None]
-        return _equal_items(self._generator, self._algorithm.feedback, rounds, filled, self._tied)
+        return _equal_items(self._generator, self._feedback, rounds, filled, self._tied)
 
     def _check_fairness(self, items: NDArray[Any]) -> None:
         counts = np.bincount(items, minlength=self._n)
@@ -192,6 +201,15 @@ class _Runs:
             f"{counts.max() / len(items):.0%} of runs and item {counts.argmin()} in "
             f"{counts.min() / len(items):.0%}: shuffle in `init`, or break ties at random",
         )
+
+
+@program(Effort.QUICK)
+def _best(rule: Rule, state: Any) -> Any:
+    return jax.vmap(rule.algorithm.best)(state)
+
+
+def _first(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[0], tree)
 
 
 def _filled(query: Query) -> NDArray[np.bool_]:

@@ -1,205 +1,127 @@
 """The one loop between an algorithm and an engine, for many runs at once.
 
-Runs occupy lanes, and `vmap` steps them together. A lane whose run has stopped takes the next run,
-so a slow run holds up one lane only. Every key derives from the run's number, so a run's outcome
-does not depend on its lane or on its neighbours.
+Runs occupy lanes, and `vmap` steps them together. From the host, each call in `Driver.step` is a
+program of its own, so an algorithm and a sampler compile apart, and their costs add. Where a step
+is too small for that, or the caller is tracing, the same calls fuse into one loop.
 """
 
-import enum
-import math
-from typing import Any, NamedTuple
+import time
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int, UInt32
+from jaxtyping import Array, Bool, Int, UInt32
 
-from jaxrum._random.bits import derive
+from jaxrum._util import devices
 from jaxrum._util.errors import JaxrumError
+from jaxrum._util.programs import Effort, program
 from jaxrum.engines import Engine
-from jaxrum.protocol.algorithm import Algorithm
-from jaxrum.protocol.feedback import Query
+from jaxrum.protocol.algorithm import Algorithm, Workload
+from jaxrum.simulation import referee, step
+from jaxrum.simulation.referee import Referee
+from jaxrum.simulation.step import Rule, Runs, Status
 
-IDLE_STEP_LIMIT = 1000
-_MOST_LANES = 512
 # Lanes times the numbers in one run's state, query and tally: about what the cache holds.
-_LANE_ENTRIES = 2**18
+_LANE_ENTRIES, _ENGINE_ENTRIES = 2**18, 2**16
 _RUN_ENTRY_LIMIT = 2**27
-
-
-class Status(enum.IntEnum):
-    """How a run ended."""
-
-    FINISHED = 0
-    CAPPED = 1
-    """Its next query would have passed the cap on rounds."""
-    STALLED = 2
-    """It kept asking for no rounds, or asked for a negative number."""
-    RUNNING = 3
-
-
-class Slot(enum.IntEnum):
-    """The independent keys of one step. The query's rows take theirs from `ROWS` upwards."""
-
-    INIT = 0
-    ASK = 1
-    TELL = 2
-    ROWS = 3
-
-
-class Outcomes(NamedTuple):
-    item: Int[Array, " runs"]
-    rounds: Int[Array, " runs"]
-    status: Int[Array, " runs"]
-    lost_phase: Int[Array, " runs"]
+# An idle lane costs as much as a busy one, at every step. So runs of many steps get fewer lanes.
+_MOST_LANES = {"fused": 512, "open-ended": 2048, "scheduled": 8192}
+# The fused loop returns to the host about this often, so that Ctrl-C is heard.
+SECONDS_A_CALL = 0.2
 
 
 class Lanes(NamedTuple):
-    run: Int[Array, " lanes"]
-    key: UInt32[Array, "lanes 2"]
-    state: Any
-    step: Int[Array, " lanes"]
-    idle_steps: Int[Array, " lanes"]
-    rounds: Int[Array, " lanes"]
-    status: Int[Array, " lanes"]
-    lost_phase: Int[Array, " lanes"]
-
-
-def step_key(run_key: UInt32[Array, "... 2"], step: Any, slot: Slot) -> Array:
-    """The JAX key that an algorithm's method gets at this step of a run."""
-    return jax.random.wrap_key_data(derive(run_key, step, int(slot)), impl="threefry2x32")
+    runs: Runs
+    instances: Any
+    memory: Any
+    observed: dict[str, Any]
 
 
 class Driver(eqx.Module):
-    """Runs a prepared algorithm against an engine. Its methods are traced, in float64."""
+    """Runs a rule against an engine, under a referee. Call its methods in float64."""
 
-    algorithm: Algorithm
+    rule: Rule
     engine: Engine
-    max_rounds: Int[ArrayLike, ""]
-    best_items: Bool[ArrayLike, " n"] | None
-    """Given when the phase that loses the best item is wanted."""
-    n: int = eqx.field(static=True)
+    referee: Referee
+    width: int = eqx.field(static=True)
+    """The number of lanes. It never depends on the number of runs, so neither does any run."""
 
-    def run(self, key: UInt32[Array, "2"], first: Array, count: Array, capacity: int) -> Outcomes:
-        """Runs `first` to `first + count − 1`, at the front of arrays of length `capacity`."""
-        width = self._lane_count()
-
-        def refill_and_advance(
-            carry: tuple[Array, Lanes, Outcomes],
-        ) -> tuple[Array, Lanes, Outcomes]:
-            started, lanes, outcomes = carry
-            free = lanes.status != Status.RUNNING
-            run = started + jnp.cumsum(free) - 1
-            starts = free & (run < count)
-            lanes = _select(starts, self._start(derive(key, first + run), run), lanes)
-            started += starts.sum()
-            # Starting runs costs a pass over all lanes, so wait until a quarter are free.
-            enough = jnp.where(started < count, 3 * width // 4, 0)
-            lanes = lax.while_loop(
-                lambda lanes: jnp.sum(lanes.status == Status.RUNNING) > enough,
-                lambda lanes: self._step(lanes),
-                lanes,
-            )
-            item = jax.vmap(self.algorithm.best)(lanes.state)
-            latest = Outcomes(item, lanes.rounds, lanes.status, lanes.lost_phase)
-            outcomes = jax.tree.map(
-                lambda old, new: old.at[lanes.run].set(new.astype(old.dtype), mode="drop"),
-                outcomes,
-                latest,
-            )
-            return started, lanes, outcomes
-
-        def unfinished(carry: tuple[Array, Lanes, Outcomes]) -> Array:
-            started, lanes, _ = carry
-            return (started < count) | jnp.any(lanes.status == Status.RUNNING)
-
-        nowhere = jnp.full(width, capacity)
-        shapes = jax.eval_shape(lambda: self._start(jnp.zeros((width, 2), jnp.uint32), nowhere))
-        empty = jax.tree.map(jnp.zeros_like, shapes)._replace(run=nowhere)
-        dtypes = jnp.int32, jnp.int64, jnp.int8, jnp.int32
-        blank = Outcomes(*(jnp.zeros(capacity, dtype) for dtype in dtypes))
-        return lax.while_loop(unfinished, refill_and_advance, (jnp.int64(0), empty, blank))[2]
-
-    def _lane_count(self) -> int:
-        key = jax.eval_shape(jax.random.key, 0)
-        state = jax.eval_shape(lambda key: self.algorithm.init(key, self.n), key)
-        query = jax.eval_shape(lambda *given: self.algorithm.ask(*given), key, state)
-        check_query_shape(query, self.engine.feedback.k)
-        tally = len(query.rounds) * math.prod(self.engine.feedback.tally_shape)
-        entries = tally + sum(leaf.size for leaf in jax.tree.leaves((state, query)))
+    @classmethod
+    def of(cls, rule: Rule, engine: Engine, judge: Referee, work: Workload, features: Any) -> Self:
+        rows, entries = np.asarray(step.sizes(rule, features)).tolist()
         if entries > _RUN_ENTRY_LIMIT:
             raise JaxrumError(
-                f"one run of this algorithm on {self.n:,} items holds {entries:,} numbers, past "
+                f"one run of this algorithm on {rule.n:,} items holds {entries:,} numbers, past "
                 f"the limit of {_RUN_ENTRY_LIMIT:,}: use fewer items, a smaller k, or m = 1"
             )
-        return min(_MOST_LANES, 1 << max(0, (_LANE_ENTRIES // entries).bit_length() - 1))
+        kind = "fused" if engine.is_small else "scheduled" if work.rounds else "open-ended"
+        fitting = min(_LANE_ENTRIES / entries, _ENGINE_ENTRIES / max(1, engine.entries(rows)))
+        lanes = int(min(fitting, _MOST_LANES[kind]) * devices.breadth())
+        return cls(rule, engine, judge, 1 << max(0, lanes.bit_length() - 1))
 
-    def _start(self, keys: UInt32[Array, "lanes 2"], run: Int[Array, " lanes"]) -> Lanes:
-        state = jax.vmap(lambda key: self.algorithm.init(key, self.n))(step_key(keys, 0, Slot.INIT))
-        status = jnp.where(jax.vmap(self.algorithm.done)(state), Status.FINISHED, Status.RUNNING)
-        zeros = jnp.zeros(len(keys), jnp.int64)
-        return Lanes(run, keys, state, zeros, zeros, zeros, status.astype(jnp.int32), zeros)
+    def begin(
+        self, key: UInt32[Array, "2"], numbers: Int[Array, " lanes"], is_used: Bool[Array, " lanes"]
+    ) -> Lanes:
+        keys, instances = step.run_keys(key, numbers), self.referee.instances
+        own, features = instances.own(keys), None
+        if type(self.rule.algorithm).start is not Algorithm.start:
+            features = referee.features(instances, own, keys)
+        runs = step.begin(self.rule, keys, is_used, features)
+        observed = referee.start(self.referee, own, runs.state) if self.referee.observers else {}
+        return Lanes(runs, own, self.engine.begin(keys), observed)
 
-    def _step(self, lanes: Lanes) -> Lanes:
-        algorithm = self.algorithm
-        query = jax.vmap(algorithm.ask)(step_key(lanes.key, lanes.step, Slot.ASK), lanes.state)
-        # Summed in floating point, where a runaway request cannot wrap round.
-        asked = jnp.sum(query.rounds.astype(float), axis=1)
-        idle_steps = jnp.where(asked == 0, lanes.idle_steps + 1, 0)
-        stalled = (idle_steps > IDLE_STEP_LIMIT) | ~jnp.all(query.rounds >= 0, axis=1)
-        capped = lanes.rounds + asked > self.max_rounds
-        running = lanes.status == Status.RUNNING
-        plays = running & ~stalled & ~capped
+    def step(self, lanes: Lanes) -> Lanes:
+        runs, own, memory, observed = lanes
+        asked = step.ask(self.rule, runs)
+        tally, memory = self.engine.answer(memory, asked.keys, asked.query)
+        runs = step.tell(self.rule, runs, asked, tally)
+        if observed:
+            observed = referee.observe(self.referee, own, observed, runs.state, asked, tally)
+        return Lanes(runs, own, memory, observed)
 
-        rounds = jnp.where(plays[:, None], query.rounds, 0).astype(jnp.int64)
-        tally = self._answer(lanes, query._replace(rounds=rounds))
-        tell_key = step_key(lanes.key, lanes.step, Slot.TELL)
-        state = jax.vmap(algorithm.tell)(tell_key, lanes.state, query, tally)
-        state = _select(plays, state, lanes.state)
+    def advance(self, lanes: Lanes, enough: int) -> Lanes:
+        """On the host: step until no more than `enough` runs are still going."""
+        steps = 8
+        while np.sum(np.asarray(lanes.runs.status) == Status.RUNNING) > enough:
+            if not self.engine.is_small:
+                lanes = self.step(lanes)
+                continue
+            began = time.perf_counter()
+            lanes = jax.block_until_ready(_fused(self, lanes, np.int64(enough), np.int64(steps)))
+            steps = steps_for_next_call(steps, time.perf_counter() - began)
+        return lanes
 
-        status = jnp.select(
-            [~running, stalled, capped, jax.vmap(algorithm.done)(state)],
-            [lanes.status, Status.STALLED, Status.CAPPED, Status.FINISHED],
-            Status.RUNNING,
-        )
-        step = lanes.step + plays
-        return lanes._replace(
-            state=state,
-            step=step,
-            idle_steps=idle_steps,
-            rounds=lanes.rounds + rounds.sum(axis=1),
-            status=status.astype(jnp.int32),
-            lost_phase=self._lost_phase(state, step, lanes.lost_phase),
-        )
+    def outcomes(self, lanes: Lanes) -> dict[str, Any]:
+        runs = lanes.runs
+        judged = referee.judge(self.referee, lanes.instances, lanes.observed, runs.state)
+        known = self.engine.report(lanes.memory)
+        return judged | {"rounds": runs.rounds, "status": runs.status, "engine": known}
 
-    def _answer(self, lanes: Lanes, query: Query) -> Array:
-        width, rows = query.rounds.shape
-        keys = derive(lanes.key[:, None], lanes.step[:, None], int(Slot.ROWS) + jnp.arange(rows))
-        flat = jax.tree.map(lambda x: x.reshape(width * rows, *x.shape[2:]), (keys, query))
-        return self.engine.answer(*flat).reshape(width, rows, *self.engine.feedback.tally_shape)
+    def trace(self, key: Array, runs: int) -> dict[str, Any]:
+        """The outcomes of the first runs, as one traced computation."""
+        width = min(runs, self.width)
+        numbers = jnp.arange(runs + -runs % width).reshape(-1, width)
 
-    def _lost_phase(self, state: Any, step: Array, earlier: Array) -> Array:
-        if self.best_items is None:
-            return earlier
-        survivors = jax.vmap(self.algorithm.survivors)(state)
-        if survivors is None:
-            raise JaxrumError("this algorithm eliminates no items, so it has no lost phase")
-        return jnp.where((earlier == 0) & ~(survivors & self.best_items).any(axis=1), step, earlier)
+        def wave(numbers: Array) -> dict[str, Any]:
+            lanes = self.begin(key, numbers, numbers < runs)
+            return self.outcomes(_fused(self, lanes, 0, np.iinfo(np.int64).max))
 
-
-def check_query_shape(query: Any, k: int) -> None:
-    if not isinstance(query, Query):
-        raise JaxrumError(f"`ask` must return a jaxrum.Query, got {type(query).__name__}")
-    if query.rounds.ndim != 1 or query.subsets.shape != (len(query.rounds), k):
-        raise JaxrumError(
-            f"a query needs subsets of shape [rows, {k}] and rounds of shape [rows], "
-            f"got {list(query.subsets.shape)} and {list(query.rounds.shape)}"
-        )
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:runs], lax.map(wave, numbers))
 
 
-def _select(chosen: Bool[Array, " lanes"], new: Any, old: Any) -> Any:
-    def select(new: Array, old: Array) -> Array:
-        return jnp.where(jnp.expand_dims(chosen, range(1, old.ndim)), new, old)
+def steps_for_next_call(steps: int, seconds: float) -> int:
+    return int(np.clip(steps * SECONDS_A_CALL / max(seconds, 1e-6), 1, 16 * steps))
 
-    return jax.tree.map(select, new, old)
+
+@program(Effort.TUNED)
+def _fused(driver: Driver, lanes: Lanes, enough: Any, steps: Any) -> Lanes:
+    def goes_on(carry: tuple[Array, Lanes]) -> Array:
+        running = jnp.sum(carry[1].runs.status == Status.RUNNING, dtype=jnp.int32)
+        return (carry[0] < steps) & (running > enough)
+
+    return lax.while_loop(goes_on, lambda c: (c[0] + 1, driver.step(c[1])), (jnp.int64(0), lanes))[
+        1
+    ]

@@ -1,37 +1,43 @@
 """What an algorithm may be told about a model."""
 
 import functools
-import json
-from collections.abc import Callable
-from typing import Any
 
 from jaxrum import theory
-from jaxrum._util import memo
+from jaxrum._util.precision import is_traced
 from jaxrum.noise import Noise
+from jaxrum.protocol.model import Model
 from jaxrum.protocol.problem import Constant, Problem
+from jaxrum.theory.advantage import closed_forms
 
 
-def problem_for(n: int, noise: Noise | None, sigma: float | None = None) -> Problem:
-    """The constants are searched for only if the algorithm asks, and then once."""
+def problem_of(model: Model) -> Problem:
+    features = model.example.item_features
+    sigma, noise = (None if is_traced(x) else x for x in (model.rating_sigma, model.choice_noise))
+    told = (None if features is None else features.shape[1]), *model.rating_family
+    problem = problem_for(model.n, noise)
+    return Problem(problem.n, sigma, problem.c, problem.min_ar, *told)
+
+
+def problem_for(n: int, noise: Noise | None) -> Problem:
+    """The constants are found only if the algorithm asks, and then once."""
     if noise is None:
-        return Problem(n, sigma)
+        return Problem(n)
+    c = functools.cache(functools.partial(_c, noise))
+    return Problem(n, None, c, functools.cache(functools.partial(_min_ar, noise)))
 
-    c = functools.cache(functools.partial(_recalled, _c, noise))
-    return Problem(n, sigma, c, functools.cache(functools.partial(_recalled, _min_ar, noise)))
+
+# A closed form is tried here first, since the searches import optax.
 
 
 def _c(noise: Noise) -> Constant:
+    if known := closed_forms.slope(noise):
+        return Constant(float(closed_forms.c_theorem_of(known.value)), True)
     found = theory.fit_c(noise)
     return Constant(float(found.c_theorem), bool(found.verified))
 
 
 def _min_ar(noise: Noise, gap: float) -> Constant:
+    if known := closed_forms.min_ar(noise, gap):
+        return Constant(known.value, True)
     found = theory.min_ar(noise, gap)
     return Constant(float(found.value), bool(found.verified))
-
-
-def _recalled(search: Callable[..., Constant], *arguments: Any) -> Constant:
-    name = memo.name_for(search.__name__, arguments, values=True)
-    if name is None:
-        return search(*arguments)
-    return Constant(*json.loads(memo.recall(name, lambda: json.dumps(search(*arguments)).encode())))

@@ -3,28 +3,41 @@
 import dataclasses
 import functools
 import math
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrum._util import specs
 from jaxrum._util.display import Displayed
+from jaxrum._util.errors import JaxrumError
 from jaxrum._util.intervals import binomial_interval
 from jaxrum.protocol.algorithm import Algorithm
 from jaxrum.protocol.model import Model
+from jaxrum.simulation.curves import Curve, CurveSums, Points
+from jaxrum.simulation.remarks import EXCEEDS_DELTA, exceeds_delta
 from jaxrum.simulation.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_CHECKPOINTS_SHOWN = 6
 
 
 def settings_of(model: Model, algorithm: Algorithm) -> dict[str, Any]:
     return model.settings() | {"algorithm": specs.name_of(type(algorithm))} | algorithm.settings()
 
 
-def record_of(source: Any, summary: Summary, notes: tuple[str, ...]) -> dict[str, Any]:
+def record_of(
+    source: Any, summary: Summary, notes: tuple[str, ...], figures: dict[str, float]
+) -> dict[str, Any]:
     """The settings of a `Result` or an `Experiment`, and a summary, as plain values."""
     labels = {key: getattr(source, key) for key in ("tolerance", "engine", "exact", "guaranteed")}
     settings = settings_of(source.model, source.algorithm)
-    return settings | summary.to_dict() | labels | {"notes": list(notes)}
+    labels["exceeds_delta"] = exceeds_delta(source.algorithm, summary)
+    return settings | summary.to_dict() | figures | labels | {"notes": list(notes)}
 
 
 def setting_lines(source: Any) -> list[tuple[str, str]]:
@@ -43,9 +56,13 @@ class Result(Displayed):
 
     item: NDArray[np.int32]
     """The item returned, or an unfinished run's favourite."""
+    answer: Any = None
+    """What the goal judged, with runs on the first axis. For most algorithms it is the item."""
+    gap: Any = None
+    """How far each run's answer falls short of the best one, on the run's own instance."""
     rounds: NDArray[np.int64]
     success: NDArray[np.bool_]
-    """Whether the run finished with an item less than `tolerance` below the best."""
+    """Whether the run finished and met its goal: by default, a gap below `tolerance`."""
     finished: NDArray[np.bool_]
     stalled: int = 0
     """How many unfinished runs stopped asking for rounds. The rest reached the cap."""
@@ -61,20 +78,35 @@ class Result(Displayed):
     guaranteed: bool
     """Whether the algorithm's error bound is proved for this model, engine and tolerance."""
     notes: tuple[str, ...]
+    observed: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Each observer's last value, with runs on the first axis."""
+    figures: dict[str, float] = dataclasses.field(default_factory=dict)
+    """Numbers that the algorithm shows beside its results, such as a lower bound."""
+    _summary: Any = None
+    _checkpoints: Any = None
+    _points: Points | None = None
+
+    def __post_init__(self) -> None:
+        if self._summary is None:
+            object.__setattr__(
+                self, "_summary", Summary.of(self.rounds, self.success, self.finished)
+            )
 
     @property
     def runs(self) -> int:
         return len(self.item)
 
     @property
-    def gap(self) -> NDArray[np.float64]:
-        """How far each run's item is below the best."""
-        merits = self.model.merits
-        return (merits.max() - merits)[self.item]
+    def shortlist(self) -> NDArray[np.int32]:
+        """``[runs, size]``: the items of an algorithm that returns several, such as `Shortlist`."""
+        if getattr(self.answer, "ndim", 0) != 2:
+            raise JaxrumError("this algorithm returns no shortlist: see `item`")
+        return self.answer
 
     @functools.cached_property
-    def _summary(self) -> Summary:
-        return Summary.of(self.rounds, self.success, self.finished)
+    def curve(self) -> Curve | None:
+        """Error and regret at each checkpoint; None if there were no checkpoints."""
+        return self._points and CurveSums.of(self._points).curve(self._checkpoints)
 
     @property
     def success_rate(self) -> float:
@@ -99,13 +131,41 @@ class Result(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The settings and the summary as plain values: what ``--json`` prints."""
         named = {"most_returned": self._most_returned()} if self.model.items else {}
-        return record_of(self, self._summary, self.notes) | named
+        curve = self.curve and {"curve": {k: v.tolist() for k, v in vars(self.curve).items()}}
+        return record_of(self, self._summary, self.notes, self.figures) | named | (curve or {})
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each run, with a column for each observer whose value is one number."""
+        import pandas as pd
+
+        names = "item", "rounds", "success", "finished", "gap", "lost_phase"
+        columns = self.observed | {name: getattr(self, name) for name in names}
+        ordered = {name: columns[name] for name in (*names, *self.observed)}
+        frame = pd.DataFrame({k: v for k, v in ordered.items() if getattr(v, "ndim", 0) == 1})
+        if getattr(self.answer, "ndim", 0) == 2:
+            frame["answer"] = self.answer.tolist()
+        return frame.rename_axis("run")
+
+    def plot(self, path: "str | Path | None" = None, *, ax: Any = None, y: Any = None) -> "Figure":
+        """Draw the curves with 95% bands, or if there are none, the distribution of stopping times.
+
+        Args:
+            path: Also write the figure to this .pdf, .png or .svg.
+            ax: Matplotlib axes to draw on, or a list with one for each curve. By default there is a
+                new figure, at the width of a journal's column.
+            y: Which of ``"error"``, ``"simple_regret"``, ``"regret"`` and ``"rounds"`` to draw.
+        """
+        from jaxrum.simulation import result_figures
+
+        return result_figures.draw({"": self}, path, ax, y)
 
     def _lines(self) -> list[tuple[str, str]]:
         low, high = self.success_interval
         digits = max(4, math.ceil(math.log10(self.runs)))
         approximate = "" if self.exact else ", approximate"
+        alarms = [note for note in self.notes if note.startswith(EXCEEDS_DELTA)]
         return [
+            *(("warning", alarm) for alarm in alarms),
             *setting_lines(self),
             (
                 "success",
@@ -115,8 +175,10 @@ class Result(Displayed):
             ("rounds", self._rounds_line()),
             *self._returned_lines(),
             *self._lost_phase_lines(),
+            *((name.replace("_", " "), f"{value:,.6g}") for name, value in self.figures.items()),
+            *self._curve_lines(),
             ("guarantee", "applies" if self.guaranteed else "does not apply"),
-            *(("note", note) for note in self.notes),
+            *(("note", note) for note in self.notes if note not in alarms),
         ]
 
     def _most_returned(self) -> dict[str, int]:
@@ -136,6 +198,20 @@ class Result(Displayed):
         losses = ", ".join(f"{count:,} in phase {phase}" for phase, count in counts if count)
         return [("best lost", losses or "never")]
 
+    def _curve_lines(self) -> list[tuple[str, str]]:
+        if (curve := self.curve) is None:
+            return []
+        shown = np.unique(np.linspace(0, len(curve.rounds) - 1, _CHECKPOINTS_SHOWN).astype(int))
+        return [
+            (
+                f"at {curve.rounds[i]:,}",
+                f"error {curve.error[i]:.4f} ({curve.error_low[i]:.4f} to "
+                f"{curve.error_high[i]:.4f}), regret {curve.regret[i]:,.1f} (standard error "
+                f"{curve.regret_se[i]:,.1f})",
+            )
+            for i in shown
+        ]
+
     def _rounds_line(self) -> str:
         summary = self._summary
         if not summary.finished:
@@ -147,3 +223,12 @@ class Result(Displayed):
             f"mean {summary.mean_rounds:,.1f} (standard error {summary.mean_rounds_se:,.1f}), "
             f"median {median:,.0f}, 5% to 95%: {low:,.0f} to {high:,.0f}"
         )
+
+
+def summary_of(result: Result) -> Summary:
+    return result._summary
+
+
+def points_of(result: Result) -> Points | None:
+    """Each run's values at the checkpoints."""
+    return result._points

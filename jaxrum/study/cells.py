@@ -3,17 +3,21 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 import json
 import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jaxrum._util.errors import JaxrumError
+from jaxrum.noise import as_noise
+from jaxrum.noise.sampled import SampledNoise
 from jaxrum.protocol.model import Model
+from jaxrum.rare.sampler import exact_experiment, law_of
 from jaxrum.simulation.experiment import Experiment
 from jaxrum.study import grid, half_width, identity
 from jaxrum.study.settings import (
@@ -44,6 +48,19 @@ class Cell:
     runs: int
     half_width: float | None
     grid: int
+    model_digest: str
+    rare_runs: int | None
+
+    def id_under(self, engine: str) -> str:
+        given, experiment = self.recipe["algorithm"], self.experiment
+        return identity.cell_id(
+            self.model_digest,
+            given,
+            engine,
+            experiment.tolerance,
+            self.seed,
+            experiment.checkpoints,
+        )
 
     @functools.cached_property
     def most_runs(self) -> int:
@@ -53,16 +70,22 @@ class Cell:
 
 def build_cells(grids: list[grid.Grid], defaults: Mapping[str, Any], source: Source) -> list[Cell]:
     """The distinct cells, in the order written. The first impossible one raises an error."""
-    cells: dict[tuple[Any, ...], Cell] = {}
+    cells = []
     models: dict[str, tuple[Model, str]] = {}
     with _importing_from(source.folder):
         for index, written in enumerate(grids):
             for settings in grid.combinations(written, source, index):
                 with placing_errors(source, index, settings):
-                    cell = _build(settings, defaults, index, models, source.folder)
-                row = cell.id, cell.runs, cell.half_width, settings.get("label")
-                cells.setdefault(row, cell)
-    return list(cells.values())
+                    cells.append(_build(settings, defaults, index, models, source.folder))
+    return distinct(cells)
+
+
+def distinct(cells: Iterable[Cell]) -> list[Cell]:
+    rows: dict[tuple[Any, ...], Cell] = {}
+    for cell in cells:
+        row = cell.id, cell.runs, cell.half_width, cell.rare_runs, cell.columns.get("label")
+        rows.setdefault(row, cell)
+    return list(rows.values())
 
 
 @contextlib.contextmanager
@@ -111,8 +134,12 @@ def _build(
         if value is not None
     }
     seed, runs, half_width = settings["seed"], settings["runs"], settings["half_width"]
-    name = identity.cell_id(algorithm, experiment, model_digest, seed)
-    return Cell(name, columns, recipe, experiment, seed, runs, half_width, index)
+    if rare_runs := settings.get("rare_runs"):
+        law_of(exact_experiment(experiment.algorithm, model, experiment.tolerance))
+    cell = Cell(
+        "", columns, recipe, experiment, seed, runs, half_width, index, model_digest, rare_runs
+    )
+    return dataclasses.replace(cell, id=cell.id_under(experiment.engine))
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
@@ -132,9 +159,13 @@ def as_column(value: Any) -> Any:
     if isinstance(value, list):
         text = json.dumps(value, separators=(",", ":"), default=str)
         return text if "[" in text[1:] else text[1:-1]
-    return getattr(value, "spec", None) or (
-        type(value).__name__ if isinstance(value, Model) else str(value)
-    )
+    if isinstance(value, Model):
+        return type(value).__name__
+    if inspect.isfunction(value):
+        return value.__name__
+    if isinstance(value, SampledNoise) or hasattr(value, "dist"):
+        value = as_noise(value)
+    return getattr(value, "spec", None) or str(value)
 
 
 @contextlib.contextmanager

@@ -1,32 +1,35 @@
 """The pieces that a study has finished, on disk.
 
-A part is a Parquet file with a row for each piece. It is written once and never changed, and its
-footer and checksums show whether it is whole. Losing one costs only the time to make it again.
+A part is a Parquet file with a row for each piece. It is written once and never changed. Its name
+is its digest, and each piece holds that of its runs' file. Losing either costs only time.
 """
 
 import collections
+import hashlib
+import json
 import time
-import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jaxrum._util import files
 from jaxrum._util.errors import JaxrumWarning
-from jaxrum._util.files import replacing
 from jaxrum.simulation.summary import Summary
 from jaxrum.study.folder import CHECKPOINT
 from jaxrum.study.pieces import Piece
 
 _SCHEMA = pa.schema(
-    dict.fromkeys(("cell", "environment"), pa.string())
+    dict.fromkeys(("cell", "environment", "extra", "rows_digest"), pa.string())
     | dict.fromkeys(("first_run", "runs", "successes", "stalled"), pa.int64())
     | dict.fromkeys(("lengths", "counts"), pa.list_(pa.int64()))
     | {"seconds": pa.float64()}
 )
+_ROW_COLUMNS = ["item", "rounds", "success", "finished", "gap"]
 # Saving waits for a hundredth of the time worked so far, within these bounds.
 _SECONDS_BETWEEN_SAVES = 0.5, 30.0
 
@@ -40,14 +43,14 @@ class Checkpoint:
         self._unsaved: list[Piece] = []
         self._opened = self._saved = time.monotonic()
         for path in self._parts():
-            table = _read_if_whole(path)
-            for row in table.to_pylist() if table else ():
-                runs = range(row["first_run"], row["first_run"] + row["runs"])
-                histogram = (np.array(row[name], np.int64) for name in ("lengths", "counts"))
-                summary = Summary(row["runs"], row["successes"], *histogram)
-                self._pieces[row["cell"]][runs] = Piece(
-                    row["cell"], runs, summary, row["stalled"], row["seconds"], row["environment"]
-                )
+            for piece in _read_part(path):
+                if piece.rows_digest or piece.runs not in self._pieces[piece.cell]:
+                    self._pieces[piece.cell][piece.runs] = piece
+
+    @property
+    def cells(self) -> list[str]:
+        """The ids that have plain runs here."""
+        return [cell for cell in self._pieces if "-" not in cell]
 
     def cover(self, cell: str, runs: range, per_run: bool) -> tuple[list[Piece], list[range]]:
         """Stored pieces that lie within `runs` and do not overlap, and the gaps that they leave."""
@@ -65,11 +68,18 @@ class Checkpoint:
 
     def rows(self, piece: Piece) -> pa.Table | None:
         """The piece's runs, if they were kept."""
-        return _read_if_whole(self._rows_path(piece))
+        path = self._rows_path(piece)
+        if not path.exists():
+            return None
+        table = _read_table(path, piece.rows_digest)
+        if table is None or table.column_names != _ROW_COLUMNS or len(table) != len(piece.runs):
+            _warn(path)
+            return None
+        return table
 
     def add(self, piece: Piece, rows: pa.Table | None) -> None:
         if rows is not None:
-            _write(self._rows_path(piece), rows)
+            piece.rows_digest = _write(lambda _: self._rows_path(piece), rows)
         self._pieces[piece.cell][piece.runs] = piece
         self._unsaved.append(piece)
         now = time.monotonic()
@@ -85,9 +95,12 @@ class Checkpoint:
     def compact(self) -> None:
         """Merge the parts. If that is cut short, some pieces are there twice, which is harmless."""
         parts = self._parts()
-        if len(parts) > 1:
-            self._write_part(piece for cell in self._pieces.values() for piece in cell.values())
-            for path in parts:
+        if len(parts) > 1 or any(_digest_in_name(path) is None for path in parts):
+            pieces = [piece for cell in self._pieces.values() for piece in cell.values()]
+            for piece in pieces:  # release 0.1.0 kept no digests
+                piece.rows_digest = piece.rows_digest or files.digest(self._rows_path(piece))
+            merged = self._write_part(pieces)
+            for path in set(parts) - {merged}:
                 path.unlink()
 
     def _parts(self) -> list[Path]:
@@ -96,25 +109,67 @@ class Checkpoint:
     def _rows_path(self, piece: Piece) -> Path:
         return self._folder / "runs" / f"{piece.cell}-{piece.runs.start}-{piece.runs.stop}.parquet"
 
-    def _write_part(self, pieces: Iterable[Piece]) -> None:
+    def _write_part(self, pieces: Iterable[Piece]) -> Path:
         rows = [vars(p) | vars(p.summary) | {"first_run": p.runs.start} for p in pieces]
         table = pa.Table.from_pylist(rows, _SCHEMA)
-        _write(self._folder / f"part-{uuid.uuid4().hex}.parquet", table)
+        return self._part_path(_write(self._part_path, table))
+
+    def _part_path(self, digest: str) -> Path:
+        return self._folder / f"part-{digest}.parquet"
 
 
-def _write(path: Path, table: pa.Table) -> None:
-    with replacing(path) as file:
-        pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+def _write(path_for: Callable[[str], Path], table: pa.Table) -> str:
+    """Write a table to the path for its digest, and return the digest."""
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content, compression="zstd")
+    digest = hashlib.sha256(raw := content.getvalue()).hexdigest()
+    with files.replacing(path_for(digest)) as file:
+        file.write(raw)
+    return digest
 
 
-def _read_if_whole(path: Path) -> pa.Table | None:
+def _digest_in_name(path: Path) -> str | None:
+    """Release 0.1.0 gave its parts shorter, random names."""
+    name = path.stem.removeprefix("part-")
+    return name if len(name) == 64 else None
+
+
+def _read_table(path: Path, digest: str | None) -> pa.Table | None:
+    raw = path.read_bytes()
+    if digest and hashlib.sha256(raw).hexdigest() != digest:
+        return None
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read(use_threads=False)
-    except FileNotFoundError:
+        table = pq.ParquetFile(pa.BufferReader(raw), page_checksum_verification=True).read(
+            use_threads=False
+        )
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, ValueError):
         return None
-    except PermissionError:
-        raise
-    except (pa.ArrowException, OSError):
-        warnings.warn(f"{path} is damaged, so its runs are made again", JaxrumWarning, stacklevel=2)
-        return None
+    return table
+
+
+def _read_part(path: Path) -> list[Piece]:
+    try:
+        table: Any = _read_table(path, _digest_in_name(path))
+        return list(map(_piece, table.to_pylist()))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        _warn(path)
+        return []
+
+
+def _piece(row: dict[str, Any]) -> Piece:
+    """A part of release 0.1.0 has no digest, so its numbers are checked against each other."""
+    histogram = (np.array(row[name], np.int64) for name in ("lengths", "counts"))
+    summary = Summary(row["runs"], row["successes"], *histogram)
+    is_sound = 0 <= summary.successes <= summary.finished <= summary.runs - row["stalled"]
+    if not (
+        is_sound and len(summary.lengths) == len(summary.counts) and json.loads(row["environment"])
+    ):
+        raise ValueError("the piece's counts do not add up")
+    runs, later = range(row["first_run"], row["first_run"] + row["runs"]), ("extra", "rows_digest")
+    rest = row["stalled"], row["seconds"] + 0.0, row["environment"], *map(row.get, later)
+    return Piece(row["cell"], runs, summary, *rest)
+
+
+def _warn(path: Path) -> None:
+    warnings.warn(f"{path} is damaged, so its runs are made again", JaxrumWarning, stacklevel=3)

@@ -5,6 +5,7 @@ import functools
 import pickle
 import sys
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
@@ -12,11 +13,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxrum._util.errors import JaxrumError
+from jaxrum._util import fingerprint
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum.simulation.experiment import Experiment
-from jaxrum.study import identity
 from jaxrum.study.cells import Cell
-from jaxrum.study.pieces import Piece, simulate_piece
+from jaxrum.study.pieces import Piece
 from jaxrum.study.runner import CellProgress
 from jaxrum.study.settings import build_experiment
 
@@ -30,6 +31,7 @@ except ImportError:
 
 _CONNECT_SECONDS = 10
 _SECONDS_BETWEEN_HEADCOUNTS = 2
+PATIENCE_SECONDS = 120.0
 _RESUME = "what was finished is stored, so run the same command again to resume"
 
 
@@ -40,6 +42,8 @@ class Cluster:
         self._client = client
         self._running: dict[distributed.Future, CellProgress] = {}
         self._room, self._counted = 0, -float("inf")
+        self._idle_since: float | None = None
+        self._has_worked = False
 
     def has_room(self) -> bool:
         if time.monotonic() - self._counted > _SECONDS_BETWEEN_HEADCOUNTS:
@@ -50,16 +54,42 @@ class Cluster:
 
     def submit(self, job: CellProgress, runs: range) -> None:
         cell = job.cell
-        arguments = _pack(cell), cell.id, cell.seed, runs, job.per_run
+        arguments = job.make, _pack(cell), job.id, cell.seed, runs, job.per_run
         self._running[self._client.submit(_work, *arguments, pure=False)] = job
 
     def collect(self) -> tuple[CellProgress, Piece, pa.Table | None] | None:
         if not self._running:
             return None
-        with self._client.as_current():  # `wait` otherwise uses the process's default client
-            future = distributed.wait(list(self._running), return_when="FIRST_COMPLETED").done.pop()
+        while True:
+            # `wait` otherwise uses the process's default client.
+            with self._client.as_current(), contextlib.suppress(TimeoutError):
+                ready = distributed.wait(
+                    list(self._running), _SECONDS_BETWEEN_HEADCOUNTS, "FIRST_COMPLETED"
+                )
+                future, self._idle_since, self._has_worked = ready.done.pop(), None, True
+                break
+            self._watch_workers()
         piece, rows = future.result()
         return self._running.pop(future), piece, rows
+
+    def _watch_workers(self) -> None:
+        """Say when no worker can work, and give up if none has for long. The first may take any
+        time."""
+        statuses = [
+            w["status"] for w in self._client.scheduler_info(n_workers=-1)["workers"].values()
+        ]
+        self._has_worked |= bool(statuses)
+        if "running" in statuses:
+            self._idle_since = None
+            return
+        cause = "paused for want of memory" if statuses else "gone, as when their jobs expire"
+        if self._idle_since is None:
+            self._idle_since = time.monotonic()
+            waiting = f"the Dask workers are all {cause}; waiting {PATIENCE_SECONDS:g} s for others"
+            first = "the Dask scheduler has no workers yet; waiting for them"
+            warnings.warn(waiting if self._has_worked else first, JaxrumWarning, stacklevel=2)
+        elif self._has_worked and time.monotonic() - self._idle_since > PATIENCE_SECONDS:
+            raise JaxrumError(f"the Dask workers are all {cause}: {_RESUME}")
 
     def cancel(self) -> None:
         for future in self._running:
@@ -97,8 +127,7 @@ def connect(scheduler: Any, cells: Sequence[Cell], folder: Path) -> Iterator[Clu
 
 def _local_modules(cells: Sequence[Cell], folder: Path) -> list[Any]:
     """The modules beside the study or in the working folder, which travel with the pieces."""
-    objects = (part for cell in cells for part in cell.recipe.values())
-    if not any(identity.is_users(type(node)) for part in objects for node in identity.nodes(part)):
+    if not fingerprint.users_code([cell.recipe for cell in cells]):
         return []
     homes = {folder.resolve(), Path.cwd().resolve()}
     found = []
@@ -123,5 +152,5 @@ def _unpack(packed: bytes) -> Experiment:
     return build_experiment(pickle.loads(packed))
 
 
-def _work(packed: bytes, *piece: Any) -> tuple[Piece, pa.Table | None]:
-    return simulate_piece(_unpack(packed), *piece)
+def _work(make: Any, packed: bytes, *piece: Any) -> tuple[Piece, pa.Table | None]:
+    return make(_unpack(packed), *piece, threads=1)  # each of a worker's threads has a piece

@@ -1,7 +1,6 @@
 """`Study`: a grid of experiments, checked as a whole and run into a folder."""
 
 import contextlib
-import functools
 import json
 import tempfile
 import warnings
@@ -12,12 +11,15 @@ from typing import Any, Self
 import jax
 import pandas as pd
 
-from jaxrum._util import files
+from jaxrum._util import checks, devices, files, fingerprint
 from jaxrum._util.display import progress_bar
 from jaxrum._util.errors import JaxrumError, JaxrumWarning, unknown_name
-from jaxrum.study import cells, folder, grid, source, tables
+from jaxrum._util.tabular import printable
+from jaxrum._util.threads import usable_cores
+from jaxrum.simulation.experiment import check_size
+from jaxrum.study import adoption, cells, folder, grid, identity, source, tables
 from jaxrum.study.checkpoint import Checkpoint
-from jaxrum.study.runner import CellProgress, ThisProcess, Workers, run_jobs
+from jaxrum.study.runner import CellProgress, RareProgress, ThisProcess, Workers, run_jobs
 
 _FILE_KEYS = ("title", "seed", "runs", "half_width", "per_run", "grid")
 # For a dry run, as measured. A row of `runs.parquet` is also kept in the checkpoint.
@@ -29,19 +31,26 @@ class Study:
     """A grid of experiments. Making one checks every cell, and simulates nothing.
 
     A cell's numbers are those of `simulate` with the cell's seed and settings, wherever it stands
-    in the grid and on whatever number of devices it runs.
+    in the grid and on whatever number of cores it runs.
 
     Args:
         grid: Settings by the names that ``jaxrum simulate`` takes, or a list of such grids. A value
             may be a list, or a log range such as ``{"from": 100, "to": 1e4, "points": 5}``; the
             cells are all the combinations. `noise`, `algorithm` and `model` may be objects. `seed`,
             `runs` and `half_width` may be set here too, and `label` is free text for the tables.
+            `rare_runs` adds `error_probability`'s estimate, from that many runs.
             `cases` is a list of grids whose settings go together, or several such lists by name.
         title: The report's title.
         seed: The seed of every cell.
         runs: The runs of every cell; with `half_width`, the most.
         half_width: Stop a cell once its success rate's interval is at most twice this wide.
         per_run: Also store a row for each run, in ``runs.parquet``.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1}
+        >>> table = jaxrum.study.Study(grid | {"budget": [30, 3e5]}, runs=100).run()
+        >>> table["success_rate"].round().tolist()
+        [0.0, 1.0]
     """
 
     def __init__(
@@ -84,32 +93,36 @@ class Study:
         scheduler: Any = None,
         revise: bool = False,
         progress: bool | None = None,
+        threads: int | None = None,
     ) -> pd.DataFrame:
         """Make the runs that `out` lacks, write its tables, and return the summary.
 
         Args:
             out: The study's folder. With none, nothing is kept.
             scheduler: A Dask scheduler's address, a cluster or a client. By default the study runs
-                on JAX's local devices.
+                here.
             revise: Go ahead even if the folder has results that this study lacks. They leave the
                 tables, but stay in the checkpoint.
             progress: Whether long work shows a bar. By default it does in a terminal or a notebook.
+            threads: Use at most this many cores. A Dask worker's thread always uses one.
 
         Returns:
             A row a cell: its settings, and every key of `Result.to_dict`.
         """
         with contextlib.ExitStack() as stack:
             out = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+            workers: Workers = ThisProcess(
+                None if threads is None else checks.whole("threads", threads)
+            )
             self._check_sizes(here=scheduler is None)
             stack.enter_context(files.locked(out))
-            folder.check_same_study(out, self._manifest, revise=revise)
-            workers: Workers = ThisProcess()
+            checkpoint, held_cells, manifest = self._open(out, revise=revise)
             if scheduler is not None:
                 from jaxrum.study import cluster
 
                 connection = cluster.connect(scheduler, self._cells, self._source.folder)
                 workers = stack.enter_context(connection)
-            self._fill(out, workers, progress)
+            self._fill(out, checkpoint, held_cells, manifest, workers, progress)
             return folder.read_summary(out)
 
     def dry_run(self, out: str | Path | None = None, *, revise: bool = False) -> pd.DataFrame:
@@ -117,13 +130,14 @@ class Study:
 
         Returns:
             A row a cell: its settings, `engine`, `exact`, `runs` (the most), `stored_runs`, and
-            rough `seconds` on the local devices and `bytes` on disk. `seconds` leaves compilation
+            rough `seconds` here and `bytes` on disk. `seconds` leaves compilation
             out, and is NaN for an algorithm that stops on its data until some runs are stored.
         """
         with tempfile.TemporaryDirectory() as empty:
             out = Path(empty if out is None else out)
-            folder.check_same_study(out, self._manifest, revise=revise)
-            return pd.DataFrame(map(_estimate, self._jobs(Checkpoint(out))))
+            checkpoint, held_cells, _ = self._open(out, revise=revise)
+            jobs = (CellProgress(cell, checkpoint, self._per_run) for cell in held_cells)
+            return pd.DataFrame(map(_estimate, jobs))
 
     def _read(self, document: Mapping[str, Any], place: source.Source) -> None:
         defaults = {"seed": 0, "runs": 10_000, "half_width": None}
@@ -137,48 +151,72 @@ class Study:
         self._source, self._defaults = place, defaults
         self._title, self._per_run = document.get("title", ""), document.get("per_run", False)
         self._grids = grid.read_grids(document["grid"], place)
-        self._cells = cells.build_cells(self._grids, defaults, place)
+        self._build_cells()
+
+    def _build_cells(self) -> None:
+        self._cells = cells.build_cells(self._grids, self._defaults, self._source)
+        self._code = self._digests_of_code()
         self._check_sizes(here=False)
+
+    def _digests_of_code(self) -> list[str]:
+        return list(map(identity.digest, fingerprint.users_code([c.recipe for c in self._cells])))
 
     def _check_sizes(self, *, here: bool) -> None:
         """A cluster may have any size, so only a single run can be too long for one."""
         for cell in self._cells:
             with cells.placing_errors(self._source, cell.grid, cell.columns):
-                cell.experiment._check_size(cell.most_runs if here else 1)
+                check_size(cell.experiment, cell.most_runs if here else 1)
 
-    def _jobs(self, checkpoint: Checkpoint) -> list[CellProgress]:
-        return [CellProgress(cell, checkpoint, self._per_run) for cell in self._cells]
-
-    def _fill(self, out: Path, workers: Workers, progress: bool | None) -> None:
-        files.remove_drafts(out)
+    def _open(
+        self, out: Path, *, revise: bool
+    ) -> tuple[Checkpoint, list[cells.Cell], dict[str, Any]]:
+        """The folder's checkpoint, the cells as it knows them, and the manifest to write."""
+        if self._digests_of_code() != self._code:  # the user's code has changed since it was read
+            self._build_cells()
         checkpoint = Checkpoint(out)
-        jobs = self._jobs(checkpoint)
-        manifest = self._manifest
-        folder.write_manifest(out, manifest)
-        try:
-            with progress_bar(sum(cell.most_runs for cell in self._cells), progress) as bar:
-                bar.set_description_str(self._title[:30], refresh=False)
-                run_jobs(jobs, workers, bar.update)
-        finally:
-            checkpoint.save()
-        tables.write_summary(out, jobs)
-        if self._per_run:
-            tables.write_runs(out, jobs, checkpoint)
-        else:  # one from an earlier form of the study would no longer match the summary
-            (out / folder.RUNS).unlink(missing_ok=True)
-        folder.write_manifest(out, manifest | {"finished": True, "environments": _made_on(jobs)})
-        checkpoint.compact()
-
-    @functools.cached_property
-    def _manifest(self) -> dict[str, Any]:
+        held = folder.held_study(out, checkpoint.cells)
+        stored = dict.fromkeys(checkpoint.cells, "") | held["cells"]
+        held_cells, former_ids = adoption.adopt(self._cells, stored, held.get("former_ids", {}))
         grids = [
             {key: list(map(cells.as_column, values)) for key, values in axes.items()}
             for written in self._grids
             for axes in written
         ]
-        described = {cell.id: cells.describe(cell.columns) for cell in self._cells}
-        head = {"title": self._title, **self._defaults, "per_run": self._per_run}
-        return head | {"finished": False, "grids": grids, "environments": [], "cells": described}
+        manifest = {"title": self._title, **self._defaults, "per_run": self._per_run}
+        manifest |= {
+            "finished": False,
+            "grids": grids,
+            "environments": [],
+            "former_ids": former_ids,
+        }
+        manifest["cells"] = {cell.id: cells.describe(cell.columns) for cell in held_cells}
+        folder.check_same_study(out, held, manifest, revise=revise)
+        return checkpoint, held_cells, manifest
+
+    def _fill(
+        self,
+        out: Path,
+        checkpoint: Checkpoint,
+        held_cells: list[cells.Cell],
+        manifest: dict[str, Any],
+        workers: Workers,
+        progress: bool | None,
+    ) -> None:
+        files.remove_drafts(out)
+        jobs = [CellProgress(cell, checkpoint, self._per_run) for cell in held_cells]
+        rare = {cell: RareProgress(cell, checkpoint) for cell in held_cells if cell.rare_runs}
+        folder.write_manifest(out, manifest)
+        total = sum(cell.most_runs + (cell.rare_runs or 0) for cell in held_cells)
+        try:
+            with progress_bar(total, progress) as bar:
+                bar.set_description_str(printable(self._title[:30]), refresh=False)
+                run_jobs([*jobs, *rare.values()], workers, bar.update)
+        finally:
+            checkpoint.save()
+        digests = tables.write_all(out, jobs, rare, checkpoint if self._per_run else None)
+        ending = {"finished": True, "environments": _made_on(jobs), "digests": digests}
+        folder.write_manifest(out, manifest | ending)
+        checkpoint.compact()
 
 
 def _check_top_level(key: str, value: Any) -> None:
@@ -198,14 +236,15 @@ def _estimate(job: CellProgress) -> dict[str, Any]:
     left = cell.most_runs - job.runs_settled
     stored = sum(len(piece.runs) for piece in job.pieces)
     cost = job.seconds_a_run or float("nan")
-    devices = 1 if len(job.pieces) > 1 else jax.local_device_count()
+    workers = usable_cores() if devices.on_cpu() else jax.local_device_count()
+    workers = 1 if len(job.pieces) > 1 else workers  # a measured cost is already shared out
     kept = _BYTES_A_KEPT_CELL + _BYTES_A_KEPT_RUN * (stored + left) if job.per_run else 0
     return cell.columns | {
         "engine": cell.experiment.engine,
         "exact": cell.experiment.exact,
         "runs": stored + left,
         "stored_runs": stored,
-        "seconds": _SECONDS_A_CELL + left * cost / devices if left else 0.0,
+        "seconds": _SECONDS_A_CELL + left * cost / workers if left else 0.0,
         "bytes": _BYTES_A_CELL + kept,
     }
 

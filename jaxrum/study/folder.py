@@ -1,5 +1,6 @@
 """A study's folder: whose it is, and whether it is finished. Reading one needs no JAX."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from jaxrum._util.errors import JaxrumError
-from jaxrum._util.files import read_record, write_record
+from jaxrum._util import files
+from jaxrum._util.errors import JaxrumError, JaxrumWarning
 
-FORMAT, VERSION = "jaxrum-study", 1
+FORMAT = files.Format("jaxrum-study", 2, sealed_from=2, remedy="run the study again to rebuild it")
 MANIFEST, SUMMARY, RUNS = "manifest.json", "summary.parquet", "runs.parquet"
-CHECKPOINT = "checkpoint"
+CURVES, CHECKPOINT = "curves.parquet", "checkpoint"
 OUTPUTS = (
-    *(MANIFEST, SUMMARY, RUNS, "summary.csv"),
+    *(MANIFEST, SUMMARY, RUNS, CURVES, "summary.csv"),
     *("report.html", "figures", "league.md", "replication.json"),
 )
 
@@ -23,25 +24,45 @@ _MANIFEST_KEYS = ("title", "seed", "finished", "grids", "environments", "cells")
 
 def read_summary(folder: str | Path) -> pd.DataFrame:
     """The summary of the finished study in `folder`: a row a cell."""
-    folder = Path(folder)
-    if not read_manifest(folder)["finished"]:
-        raise JaxrumError(f"the study in {folder} is unfinished: run it again to resume it")
+    return read_table(Path(folder), SUMMARY)
+
+
+def read_curves(folder: str | Path) -> pd.DataFrame:
+    """The curves of the finished study in `folder`: a row for each checkpoint of each cell.
+
+    The column ``row`` is the cell's place in the summary.
+    """
+    return read_table(Path(folder), CURVES)
+
+
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    check_tables(folder, name)
     try:
-        return pd.read_parquet(folder / SUMMARY)
-    except (pa.ArrowException, OSError):
-        raise JaxrumError(
-            f"{folder / SUMMARY} is missing or damaged: run the study again to rebuild it"
-        ) from None
+        return pd.read_parquet(folder / name)
+    except (pa.ArrowException, OSError, ValueError):
+        raise JaxrumError(f"{folder / name} is missing or damaged: {FORMAT.remedy}") from None
+
+
+def check_tables(folder: Path, *names: str) -> None:
+    """Refuse an unfinished study, and any of these tables that is not as it was written."""
+    manifest = read_manifest(folder)
+    if not manifest["finished"]:
+        raise JaxrumError(f"the study in {folder} is unfinished: run it again to resume it")
+    for name, digest in manifest.get("digests", {}).items():
+        if name in names and files.digest(folder / name) != digest:
+            raise JaxrumError(f"{folder / name} is missing or damaged: {FORMAT.remedy}")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
+        if (folder / CHECKPOINT).exists():
+            raise files.Damaged(f"{folder} has lost its {MANIFEST}: {FORMAT.remedy}")
         raise JaxrumError(f"there is no study in {folder}: it has no {MANIFEST}")
-    return read_record(folder / MANIFEST, FORMAT, VERSION, _MANIFEST_KEYS)
+    return FORMAT.read(folder / MANIFEST, _MANIFEST_KEYS)
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:
-    write_record(folder / MANIFEST, FORMAT, VERSION, manifest)
+    FORMAT.write(folder / MANIFEST, manifest)
 
 
 def check_unused(folder: Path) -> None:
@@ -53,11 +74,26 @@ def check_unused(folder: Path) -> None:
         )
 
 
-def check_same_study(folder: Path, manifest: Mapping[str, Any], *, revise: bool) -> None:
+def held_study(folder: Path, stored_cells: list[str]) -> dict[str, Any]:
+    """The folder's manifest. If that is lost, it is what the checkpoint's cells still show."""
+    try:
+        if (folder / MANIFEST).exists() or stored_cells:
+            return read_manifest(folder)
+    except files.Damaged:
+        if not stored_cells:
+            raise
+        lost = f"{folder / MANIFEST} is damaged or missing, so it is rebuilt from the checkpoint"
+        warnings.warn(lost, JaxrumWarning, stacklevel=4)
+        return {"cells": dict.fromkeys(stored_cells, ""), "finished": False}
+    check_unused(folder)
+    return {"cells": {}, "finished": False}
+
+
+def check_same_study(
+    folder: Path, held: Mapping[str, Any], manifest: Mapping[str, Any], *, revise: bool
+) -> None:
     """A study may add to a folder's results. It may take any away only if it says so."""
-    if not (folder / MANIFEST).exists():
-        check_unused(folder)
-    elif (loss := _loss(folder, read_manifest(folder), manifest)) and not revise:
+    if (loss := _loss(folder, held, manifest)) and not revise:
         raise JaxrumError(
             f"{folder} holds a different study, which is left as it is: {loss}; choose another "
             "folder, or --revise to replace its tables"
@@ -65,7 +101,9 @@ def check_same_study(folder: Path, manifest: Mapping[str, Any], *, revise: bool)
 
 
 def _loss(folder: Path, held: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
-    if left_out := [text for name, text in held["cells"].items() if name not in new["cells"]]:
+    if left_out := [
+        text or name for name, text in held["cells"].items() if name not in new["cells"]
+    ]:
         return (
             f"{len(left_out):,} of its {len(held['cells']):,} cells, such as ({left_out[0]}), are "
             "not in this one, or their data file or class has changed"

@@ -43,14 +43,29 @@ STUDY_KEYS: dict[str, Callable[[str, Any], Any]] = {
     "seed": functools.partial(checks.whole, least=0, most=2**63 - 1),
     "runs": functools.partial(checks.whole, most=RUN_LIMIT),
     "half_width": _half_width,
+    "rare_runs": functools.partial(checks.whole, least=100, most=10**7),
 }
 SHARED_KEYS = (*STUDY_KEYS, *MODEL_KEYS, *EXPERIMENT_KEYS)
 _ALGORITHM_KEYS = ("algorithm", "rating_algorithm")
 # One value of these is itself a list, nested this deep.
-_ARRAY_DEPTHS = {"utilities": 1, "means": 1, "matrix": 2}
+_ARRAY_DEPTHS = dict.fromkeys(
+    ("utilities", "means", "scales", "nests", "weights", "checkpoints"), 1
+)
+_ARRAY_DEPTHS |= dict.fromkeys(("matrix", "covariance", "features"), 2)
 # How a file is read: a list or a table is one value, never several cells.
 _READING_KEYS = ("ignore", "levels", "columns")
-_WHOLE_KEYS = ("n", "k", "m", "budget", "max_rounds", "sparsity", "runs", "seed")
+_WHOLE_KEYS = (
+    "n",
+    "k",
+    "m",
+    "budget",
+    "max_rounds",
+    "sparsity",
+    "size",
+    "runs",
+    "seed",
+    "checkpoints",
+)
 _RANGE_KEYS = ("from", "to", "points", "whole")
 
 
@@ -147,8 +162,12 @@ def _values(key: str, value: Any) -> list[Any]:
     value = _listed(value)
     if key in _READING_KEYS:
         return [value]
+    if key == "checkpoints" and isinstance(value, Mapping):
+        return [_log_range(key, value)]
     if value == []:
         raise JaxrumError(f"{key} is an empty list, which leaves the grid no cells")
+    if key == "nests" and isinstance(value, list) and not isinstance(value[0], list):
+        return [value]  # the labels may be text
     is_one_value = not isinstance(value, list) or _is_array(value, _ARRAY_DEPTHS.get(key, 0))
     values = []
     for entry in [value] if is_one_value else value:

@@ -8,15 +8,27 @@ import platform
 import time
 
 import jax
+import numpy as np
 import pyarrow as pa
 
+from jaxrum.rare.estimate import error_probability
+from jaxrum.simulation.curves import CurveSums
 from jaxrum.simulation.experiment import Experiment
+from jaxrum.simulation.result import points_of, summary_of
 from jaxrum.simulation.summary import Summary
 
+RARE_COLUMNS = (
+    "log10_error",
+    "log10_error_low",
+    "log10_error_high",
+    "error_reliable",
+    "error_method",
+)
+UNRELIABLE = "The estimate of the rare error is not reliable: jaxrum error says why."
 _LIBRARIES = ("jaxrum", "jax", "jaxlib", "numpy", "scipy", "equinox", "pyarrow")
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Piece:
     cell: str
     runs: range
@@ -25,20 +37,42 @@ class Piece:
     seconds: float
     environment: str
     """The libraries and the device that made it, as JSON."""
+    extra: str | None = None
+    """The sums of its curve, or a rare error's estimate, as JSON."""
+    rows_digest: str | None = None
 
 
 def simulate_piece(
-    experiment: Experiment, cell: str, seed: int, runs: range, per_run: bool
+    experiment: Experiment, cell: str, seed: int, runs: range, per_run: bool, threads: int | None
 ) -> tuple[Piece, pa.Table | None]:
     """The piece, and on request a row for each of its runs."""
     began = time.perf_counter()
-    result = experiment.run(seed, len(runs), first_run=runs.start, progress=False)
-    seconds = time.perf_counter() - began
-    piece = Piece(cell, runs, result._summary, result.stalled, seconds, environment())
+    result = experiment.run(seed, len(runs), first_run=runs.start, progress=False, threads=threads)
+    seconds, points = time.perf_counter() - began, points_of(result)
+    extra = json.dumps(CurveSums.of(points).to_dict()) if points else None
+    piece = Piece(cell, runs, summary_of(result), result.stalled, seconds, environment(), extra)
     if not per_run:
         return piece, None
     columns = ("item", "rounds", "success", "finished", "gap")
     return piece, pa.table({name: getattr(result, name) for name in columns})
+
+
+def estimate_piece(
+    experiment: Experiment, cell: str, seed: int, runs: range, per_run: bool, threads: int | None
+) -> tuple[Piece, None]:
+    """A cell's rare error, which is one piece, since its proposal is tuned as a whole."""
+    began, given = time.perf_counter(), (experiment.algorithm, experiment.model, len(runs))
+    found = error_probability(seed, *given, tolerance=experiment.tolerance, threads=threads)
+    columns = dict(
+        zip(
+            RARE_COLUMNS,
+            (found.log10, *found.log10_interval, found.reliable, found.method),
+            strict=True,
+        )
+    )
+    extra = json.dumps(columns | {"notes": [] if found.reliable else [UNRELIABLE]})
+    nothing = Summary(len(runs), 0, np.zeros(0, np.int64), np.zeros(0, np.int64))
+    return Piece(cell, runs, nothing, 0, time.perf_counter() - began, environment(), extra), None
 
 
 @functools.cache

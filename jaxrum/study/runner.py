@@ -2,29 +2,34 @@
 
 import collections
 import functools
+import json
 import operator
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import pyarrow as pa
 
+from jaxrum.simulation.curves import Curve, CurveSums
+from jaxrum.simulation.experiment import seconds_a_run
 from jaxrum.simulation.summary import Summary
 from jaxrum.study import half_width
 from jaxrum.study.cells import Cell
 from jaxrum.study.checkpoint import Checkpoint
-from jaxrum.study.pieces import Piece, simulate_piece
+from jaxrum.study.pieces import Piece, estimate_piece, simulate_piece
 
 # A piece's size changes no result. It bounds the memory in use, and the work that a crash loses.
 _SECONDS_A_PIECE = 4.0
-_MOST_RUNS_A_PIECE = 2**18
+_MOST_RUNS_A_PIECE, _MOST_POINTS_A_PIECE = 2**18, 2**22
 _FIRST_PIECE_OF_UNKNOWN_COST = 512
 
 
 class CellProgress:
     """A cell on its way to its last run."""
 
+    make = staticmethod(simulate_piece)
+
     def __init__(self, cell: Cell, checkpoint: Checkpoint, per_run: bool) -> None:
-        self.cell, self.per_run = cell, per_run
+        self.cell, self.id, self.per_run = cell, cell.id, per_run
         self.pieces: list[Piece] = []
         self.gaps: collections.deque[range] = collections.deque()
         self._checkpoint = checkpoint
@@ -34,6 +39,13 @@ class CellProgress:
     @property
     def summary(self) -> Summary:
         return functools.reduce(operator.add, (piece.summary for piece in self.pieces))
+
+    @property
+    def curve(self) -> Curve | None:
+        if (checkpoints := self.cell.experiment.checkpoints) is None:
+            return None
+        sums = (CurveSums.from_dict(json.loads(piece.extra or "")) for piece in self.pieces)
+        return functools.reduce(operator.add, sums).curve(checkpoints)
 
     @property
     def done(self) -> bool:
@@ -57,7 +69,7 @@ class CellProgress:
     def seconds_a_run(self) -> float | None:
         """The quickest piece's, since a first one includes compilation; before any, a guess."""
         costs = [piece.seconds / len(piece.runs) for piece in self.pieces[-8:]]
-        guess = self.cell.experiment._seconds_a_run
+        guess = seconds_a_run(self.cell.experiment)
         return min([*costs, guess] if guess and len(costs) < 2 else costs, default=None)
 
     def claim(self) -> range | None:
@@ -66,7 +78,9 @@ class CellProgress:
             return None
         cost = self.seconds_a_run
         size = int(_SECONDS_A_PIECE / cost) + 1 if cost else _FIRST_PIECE_OF_UNKNOWN_COST
-        size = min(size, _MOST_RUNS_A_PIECE)
+        checkpoints = self.cell.experiment.checkpoints
+        points = 1 if checkpoints is None else len(checkpoints)
+        size = min(size, _MOST_RUNS_A_PIECE, _MOST_POINTS_A_PIECE // points)
         gap = self.gaps.popleft()
         if gap[size:]:
             self.gaps.appendleft(gap[size:])
@@ -84,6 +98,29 @@ class CellProgress:
         return half_width.is_narrow(self.summary.successes, self._target, self.cell.half_width)
 
 
+class RareProgress(CellProgress):
+    """A cell's rare error, which is stored under an id of its own."""
+
+    make = staticmethod(estimate_piece)
+
+    def __init__(self, cell: Cell, checkpoint: Checkpoint) -> None:
+        super().__init__(cell, checkpoint, per_run=False)
+        self.id, self._runs = f"{cell.id}-rare-{cell.rare_runs}", range(cell.rare_runs or 0)
+        self.pieces, gaps = checkpoint.cover(self.id, self._runs, per_run=False)
+        self.gaps += gaps
+
+    @property
+    def done(self) -> bool:
+        return bool(self.pieces)
+
+    @property
+    def runs_settled(self) -> int:
+        return len(self._runs) * self.done
+
+    def claim(self) -> range | None:
+        return self.gaps.popleft() if self.gaps else None
+
+
 class Workers(Protocol):
     def has_room(self) -> bool: ...
 
@@ -94,9 +131,10 @@ class Workers(Protocol):
 
 
 class ThisProcess:
-    """One piece at a time, which JAX spreads over the local devices."""
+    """One piece at a time, which `simulate` spreads over the cores or the GPUs."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int | None) -> None:
+        self._threads = threads
         self._waiting: list[tuple[CellProgress, range]] = []
 
     def has_room(self) -> bool:
@@ -110,7 +148,7 @@ class ThisProcess:
             return None
         job, runs = self._waiting.pop()
         cell = job.cell
-        return job, *simulate_piece(cell.experiment, cell.id, cell.seed, runs, job.per_run)
+        return job, *job.make(cell.experiment, job.id, cell.seed, runs, job.per_run, self._threads)
 
 
 def run_jobs(

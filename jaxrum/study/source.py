@@ -8,16 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jaxrum._util.decoding import decode, read_bytes
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers.delimited import decode, read_bytes
 
 BYTE_LIMIT = 10**7
 
-_NAME = r"""["']?([A-Za-z_][\w-]*)["']?"""
-_HEADER = re.compile(rf"\s*\[\[?\s*{_NAME}\s*(?:\.\s*{_NAME}[\w.\s-]*)?\]\]?\s*(?:#.*)?")
-_KEY = re.compile(r"""(?<![\w-])([A-Za-z_][\w-]*)["']?\s*[=.]""")
-# Comments, and texts in quotes that are values.
-_NOT_KEYS = re.compile(r"""("[^"]*"|'[^']*')(?!\s*=)|#.*""")
+# A mistake is placed by parsing more and more of the file, so only in its first lines.
+_LINES_SEARCHED = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +22,7 @@ class Source:
     """Where a study was written. With no path, it was written in Python."""
 
     path: Path | None = None
-    lines: dict[tuple[int | None, str | None], int] = dataclasses.field(default_factory=dict)
-    """The line of each grid's keys. Grid None is the top of the file; key None, a grid's header."""
+    text: str = ""
 
     @property
     def folder(self) -> Path:
@@ -36,9 +32,25 @@ class Source:
     def error(self, problem: object, grid: int | None, key: str | None = None) -> JaxrumError:
         if self.path is None:
             return JaxrumError(f"grid {grid + 1}: {problem}" if grid else str(problem))
-        nearest = ((grid, key), (grid, None), (None, "grid"))
-        line = next((self.lines[place] for place in nearest if place in self.lines), None)
+        line = self._line_of(grid, key) or self._line_of(grid, None) or self._line_of(None, "grid")
         return JaxrumError(f"{self.path}{f', line {line}' if line else ''}: {problem}")
+
+    def _line_of(self, grid: int | None, key: str | None) -> int | None:
+        """Where a grid's key first appears. Grid None is the top of the file; key None, its
+        header."""
+        lines, settled = self.text.split("\n")[:_LINES_SEARCHED], 0
+        for end in range(1, len(lines) + 1):
+            with contextlib.suppress(tomllib.TOMLDecodeError):  # it ends inside a long value
+                table = tomllib.loads("\n".join(lines[:end]))
+                if grid is not None:
+                    grids = table.get("grid", [])
+                    table = (grids if isinstance(grids, list) else [grids])[grid : grid + 1]
+                if table and (key is None or _holds(table, key)):
+                    return next(
+                        (n + 1 for n in range(settled, end) if (key or "") in lines[n]), end
+                    )
+                settled = end
+        return None
 
     @contextlib.contextmanager
     def at(self, grid: int | None, key: str | None) -> Iterator[None]:
@@ -52,31 +64,15 @@ class Source:
 def read(path: Path) -> tuple[dict[str, Any], Source]:
     """The file's tables, and the places of their keys."""
     try:
-        raw = read_bytes(path)
-        if len(raw) > BYTE_LIMIT:
-            raise JaxrumError(f"it is larger than the {BYTE_LIMIT // 10**6} MB of a study file")
-        text = re.sub(r"\r\n?", "\n", decode(raw, None)[0]).lstrip("\ufeff")
-        return tomllib.loads(text), Source(path, _locate_keys(text))
+        text = re.sub(r"\r\n?", "\n", decode(read_bytes(path, BYTE_LIMIT))[0]).lstrip("\ufeff")
+        return tomllib.loads(text), Source(path, text)
     except JaxrumError as error:
         raise JaxrumError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise JaxrumError(f"{path}: it is not valid TOML: {error}") from None
 
 
-def _locate_keys(text: str) -> dict[tuple[int | None, str | None], int]:
-    """`tomllib` keeps no positions. These serve messages only, so a line-by-line look is enough."""
-    lines: dict[tuple[int | None, str | None], int] = {}
-    grid, grids = None, 0
-    for number, line in enumerate(text.split("\n"), 1):
-        if header := _HEADER.fullmatch(line):
-            table, key = header.groups()
-            if table == "grid" and key is None:
-                grid, grids = grids, grids + 1
-            elif table == "grid":
-                grid = grid or 0
-            lines.setdefault((grid, key) if table == "grid" else (None, table), number)
-            continue
-        keys = _KEY.findall(_NOT_KEYS.sub("", line))
-        for key in keys:
-            lines.setdefault((0 if keys[0] == "grid" != key else grid, key), number)
-    return lines
+def _holds(value: Any, key: str) -> bool:
+    if isinstance(value, dict):
+        return key in value or _holds(list(value.values()), key)
+    return isinstance(value, list) and any(_holds(entry, key) for entry in value)

@@ -1,9 +1,7 @@
 """A finished study as Parquet and CSV."""
 
-import csv
-import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jaxrum._util import files, tabular
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.files import replacing
+from jaxrum.simulation.curves import Curve
+from jaxrum.simulation.experiment import describe
 from jaxrum.simulation.result import settings_of
 from jaxrum.study import folder, half_width
+from jaxrum.study.cells import Cell
 from jaxrum.study.checkpoint import Checkpoint
 from jaxrum.study.runner import CellProgress
 
-_METADATA = {"format": folder.FORMAT, "version": str(folder.VERSION)}
+_METADATA = {"format": folder.FORMAT.name, "version": str(folder.FORMAT.version)}
 _RUN_SCHEMA = pa.schema(
     {"cell": pa.string(), "run": pa.int64(), "item": pa.int32(), "rounds": pa.int64()}
     | {"success": pa.bool_(), "finished": pa.bool_(), "gap": pa.float64()},
@@ -26,12 +28,44 @@ _RUN_SCHEMA = pa.schema(
 )
 _INTERVALS = ("success_interval", "error_interval")
 _LIST_TYPES = dict.fromkeys(_INTERVALS, pa.float64()) | {"notes": pa.string()}
-# A spreadsheet runs a cell that starts with one of these as a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_summary(out: Path, jobs: Sequence[CellProgress]) -> None:
-    rows = [_row(job) for job in jobs]
+def write_all(
+    out: Path,
+    jobs: Sequence[CellProgress],
+    rare: Mapping[Cell, CellProgress],
+    runs: Checkpoint | None,
+) -> dict[str, str]:
+    """Write the tables, and return the digest of each Parquet file."""
+    curves = [job.curve for job in jobs]
+    rows = [_row(job, curve, rare.get(job.cell)) for job, curve in zip(jobs, curves, strict=True)]
+    _write_summary(out, jobs, rows)
+    # A table from an earlier form of the study would no longer match the summary.
+    if runs is None:
+        (out / folder.RUNS).unlink(missing_ok=True)
+    else:
+        _write_runs(out, jobs, runs)
+    if any(curves):
+        _write_curves(out, jobs, curves)
+    else:
+        (out / folder.CURVES).unlink(missing_ok=True)
+    digests = {
+        name: files.digest(out / name) for name in (folder.SUMMARY, folder.RUNS, folder.CURVES)
+    }
+    return {name: digest for name, digest in digests.items() if digest}
+
+
+def _write_curves(out: Path, jobs: Sequence[CellProgress], curves: list[Curve | None]) -> None:
+    parts = [
+        pa.table({"row": [row] * len(c.rounds), "cell": [job.cell.id] * len(c.rounds)} | vars(c))
+        for row, (job, c) in enumerate(zip(jobs, curves, strict=True))
+        if c
+    ]
+    with replacing(out / folder.CURVES) as file:
+        pq.write_table(pa.concat_tables(parts).replace_schema_metadata(_METADATA), file)
+
+
+def _write_summary(out: Path, jobs: Sequence[CellProgress], rows: list[dict[str, Any]]) -> None:
     # Every algorithm's settings come before the figures, which is how a report tells them apart.
     written = (name for job in jobs for name in job.cell.columns)
     filled = (job.cell.experiment for job in jobs)
@@ -42,10 +76,10 @@ def write_summary(out: Path, jobs: Sequence[CellProgress]) -> None:
     with replacing(out / folder.SUMMARY) as file:
         pq.write_table(table, file)
     with replacing(out / "summary.csv") as file:
-        file.write(_as_csv(table).encode("utf-8-sig"))  # without the mark, Excel garbles δ
+        file.write(_as_csv(table))
 
 
-def write_runs(out: Path, jobs: Sequence[CellProgress], checkpoint: Checkpoint) -> None:
+def _write_runs(out: Path, jobs: Sequence[CellProgress], checkpoint: Checkpoint) -> None:
     """A row a run, a piece in memory at a time. Cells that share their runs list them once."""
     longest: dict[str, CellProgress] = {}
     for job in jobs:
@@ -69,9 +103,14 @@ def write_runs(out: Path, jobs: Sequence[CellProgress], checkpoint: Checkpoint) 
                 writer.write_table(pa.table([*labels, *rows.columns], schema=_RUN_SCHEMA))
 
 
-def _row(job: CellProgress) -> dict[str, Any]:
+def _row(job: CellProgress, curve: Curve | None, rare: CellProgress | None) -> dict[str, Any]:
     cell, summary = job.cell, job.summary
-    row = cell.columns | cell.experiment._describe(summary, sum(p.stalled for p in job.pieces))
+    row = cell.columns | describe(
+        cell.experiment, summary, sum(p.stalled for p in job.pieces), curve
+    )
+    if rare:
+        estimate = json.loads(rare.pieces[0].extra or "")
+        row |= estimate | {"notes": row["notes"] + estimate["notes"]}
     row |= {"cell": cell.id, "seed": cell.seed, "interval_method": "clopper-pearson"}
     if cell.half_width is not None:
         row["interval_method"] = "anytime"
@@ -94,20 +133,10 @@ def _array(name: str, values: list[Any]) -> pa.Array:
     return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
 
 
-def _as_csv(table: pa.Table) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for number, row in enumerate(table.to_pylist()):
+def _as_csv(table: pa.Table) -> bytes:
+    rows = table.to_pylist()
+    for row in rows:
         for name in _INTERVALS:
             row[f"{name}_low"], row[f"{name}_high"] = row.pop(name)
         row["notes"] = " ".join(row.pop("notes"))
-        if not number:
-            writer.writerow(row)
-        writer.writerow(map(_as_cell, row.values()))
-    return text.getvalue()
-
-
-def _as_cell(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return tabular.csv_bytes(list(rows[0]), (list(row.values()) for row in rows))

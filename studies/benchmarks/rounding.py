@@ -12,8 +12,8 @@ from jaxrum import RUM, Feedback
 from jaxrum._random.bits import Stream, derive
 from jaxrum._util.intervals import binomial_interval
 from jaxrum._util.precision import float64, widen
-from jaxrum.models.rum_rounds import RUMRounds
-from jaxrum.models.rum_scores import LEAST_FLOAT32_GAP, ExponentialScores
+from jaxrum.models.rum.rounds import RUMRounds
+from jaxrum.models.rum.scores import LEAST_FLOAT32_GAP, ExponentialScores
 from jaxrum.studies.benchmarks.harness import Job
 
 # A noise for each kernel: four shortcuts, any quantile formula, and a tabulated quantile.

@@ -66,7 +66,7 @@ def replayed(reading):
 def test_win_probabilities_and_mean_tallies_are_exact(reading):
     model = replayed(reading)
     with float64():
-        for sampler in (model.tally_sampler(Feedback.top(3)), CountedWins(model.ballots)):
+        for sampler in (model.tally_law(Feedback.top(3)), CountedWins(model.ballots)):
             wins = jax.jit(type(sampler).probabilities)(sampler, SUBSETS, MASK)
             np.testing.assert_allclose(wins, expected_tallies(1, reading), atol=1e-12)
         mean = model.tally_mean(Feedback.top(3, 2))
@@ -110,7 +110,7 @@ def test_a_pair_that_never_met_gets_a_coin_and_a_warning():
     with pytest.warns(JaxrumWarning, match="No record compares 1 of the 3 pairs"):
         model = replay(frame({"a>b": 1, "b>c": 1}))
     with float64():
-        wins = model.tally_sampler(Feedback.top(2)).probabilities(jnp.array([[0, 2], [1, 0]]), None)
+        wins = model.tally_law(Feedback.top(2)).probabilities(jnp.array([[0, 2], [1, 0]]), None)
     np.testing.assert_allclose(wins, [[0.5, 0.5], [0, 1]])
 
 

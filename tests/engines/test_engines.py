@@ -10,7 +10,7 @@ import jaxrum
 from jaxrum import RUM, Feedback, Query, engines
 from jaxrum._random.bits import Stream, derive
 from jaxrum._util.precision import float64, widen
-from jaxrum.models import rum_scores
+from jaxrum.models.rum import scores as rum_scores
 from jaxrum.noise import as_noise
 from jaxrum.protocol.algorithm import Workload
 from tests.agreement import FALSE_ALARM_RATE, assert_binomial, assert_fits
@@ -32,18 +32,14 @@ class Triangular(jaxrum.Noise):
         return x**2
 
 
-@jax.jit
-def _answer(engine, query):
-    return engine.answer(derive(KEY, jnp.arange(len(query.rounds))), query)
-
-
 def tallies(name, model, m=1, rounds=5000, subset=SUBSET, rows=400, mask=None):
     shape = rows, len(subset)
     mask = None if mask is None else np.full(shape, mask)
     query = Query(np.full(shape, subset), np.full(rows, rounds), mask)
     with float64():
         engine = engines.choose(name, model, Feedback.top(len(subset), m), Workload())
-        return np.asarray(_answer(widen(engine), query))
+        keys, query = jax.tree.map(lambda x: x[None], (derive(KEY, np.arange(rows)), query))
+        return np.asarray(widen(engine).answer(None, keys, query)[0][0])
 
 
 NOISES = ["gumbel", "normal(scale=2)", "uniform", "exponential", "frechet(shape=3)", Triangular()]

@@ -3,8 +3,6 @@ import csv
 import jax
 import pytest
 
-from jaxrum._util.compiling import compiler_options
-
 
 @pytest.fixture(scope="session")
 def reference(shared):
@@ -18,4 +16,6 @@ def reference(shared):
 @pytest.fixture(scope="session")
 def jit():
     """`jax.jit` without the optimisations that take most of a compilation's time."""
-    return lambda function: jax.jit(function, compiler_options=compiler_options(brief=True))
+    return lambda function: jax.jit(
+        function, compiler_options={"xla_backend_optimization_level": 0}
+    )

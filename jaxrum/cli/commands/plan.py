@@ -6,7 +6,7 @@ import typer
 
 from jaxrum.cli import options, runtime
 from jaxrum.cli.options import count_option
-from jaxrum.cli.output import JsonFlag, print_json
+from jaxrum.cli.output import JsonFlag, print_result
 
 Count = int | None
 
@@ -45,11 +45,8 @@ def command(
     runtime.start_jax()
 
     from jaxrum.planning.advice import plan
-    from jaxrum.study.settings import build_model
+    from jaxrum.study.model_settings import build_model
 
     chosen = {key: settings[key] for key in ("k", "m", "schedule", "runs", "engine", "max_budget")}
     found = plan(seed, build_model(settings), epsilon, success, **chosen)
-    if json:
-        print_json(found.to_dict() | {"seed": seed})
-    else:
-        print(found)
+    print_result(found, seed, json=json)

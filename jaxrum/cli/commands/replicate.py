@@ -13,7 +13,7 @@ from jaxrum.cli.output import JsonFlag
 
 def command(
     name: Annotated[
-        str, typer.Argument(help="paper (Saha and Gopalan), nowak (ratings and duels) or league.")
+        str, typer.Argument(help="paper, nowak (ratings and duels), league, robustness or slack.")
     ] = "paper",
     out: Annotated[
         Path | None, typer.Option(help="The folder to fill or resume. [default: results/NAME]")
@@ -27,7 +27,7 @@ def command(
     """Replicate published experiments, with a report. Run it again to resume."""
     runtime.start_jax()
 
-    from jaxrum.studies import replicate
+    from jaxrum.report.replication import replicate
 
     out = out or Path("results", name)
     publish(replicate(name, out, full=full, runs=runs, seed=seed, data=data), out, json=json)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from jaxrum._util.tabular import printable
 from jaxrum.cli.output import JsonFlag, print_json, print_table
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Redraw a folder's report without simulating."""
-    from jaxrum.studies import report_of
+    from jaxrum.report.replication import report_of
 
     publish(report_of(folder), folder, json=json)
 
@@ -40,9 +41,11 @@ def publish(
 
 
 def show(table: "Table", most: int | None = _ROWS_PRINTED) -> None:
+    from jaxrum.report.page import shown_rows
+
     if table.caption:
-        print(table.caption)
-    rows = table._as_text()[:most]
+        print(printable(table.caption))
+    rows = shown_rows(table)[:most]
     print_table(list(map(str, table.rows.columns)), rows)
     if len(rows) < len(table.rows):
         print(f"and {len(table.rows) - len(rows):,} more rows")

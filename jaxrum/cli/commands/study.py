@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.cli import runtime
+from jaxrum.cli import options, runtime
 from jaxrum.cli.commands.report import publish, show
 from jaxrum.cli.options import count_option
 from jaxrum.cli.output import JsonFlag, print_json
@@ -29,6 +29,7 @@ def command(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the cells, with time and disk; run nothing.")
     ] = False,
+    threads: options.Threads = None,
     json: JsonFlag = False,
 ) -> None:
     """Run a grid of experiments into a folder, with a report. Run it again to resume."""
@@ -42,7 +43,7 @@ def command(
     if dry_run or out is None:
         _print_estimate(study.dry_run(out, revise=revise), json=json)
         return
-    summary = study.run(out, scheduler=scheduler, revise=revise)
+    summary = study.run(out, scheduler=scheduler, revise=revise, threads=threads)
 
     from jaxrum.report import of_study
 

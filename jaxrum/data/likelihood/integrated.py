@@ -14,17 +14,15 @@ neighbours meet, which needs no derivative of the noise's density, and so is rig
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Array
 
 from jaxrum._util import precision
-from jaxrum._util.compiling import jit
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.likelihood.event_sums import Couplings, Kernel, Likelihood
 from jaxrum.data.likelihood.events import Block
 from jaxrum.data.records import Floats, Ints
 from jaxrum.noise import Noise
+from jaxrum.noise.distribution import quantiles_on_host, values_on_host
 
 # The grid reaches log-odds ±30, and is densest in the middle.
 _STRETCHED = np.linspace(-1, 1, 257)
@@ -34,18 +32,13 @@ _CELLS_A_PIECE = 2**16
 _NUDGE = 1e-5
 
 
-@jax.jit
-def _tails(noise: Noise, x: Array) -> tuple[Array, Array]:
-    return noise.cdf(x), jax.numpy.exp(noise.logsf(x))
-
-
 class NoiseGrid:
     """A noise of scale 1, with the points that a grid for it must follow."""
 
     def __init__(self, noise: Noise) -> None:
         self._noise = precision.widen(noise.standard())
         with precision.float64():
-            self._quantiles = np.asarray(jit(Noise._logit_quantile)(self._noise, _LOG_ODDS))
+            self._quantiles = quantiles_on_host(self._noise, _LOG_ODDS)
             corners = np.array([*noise.support, *noise.kinks], dtype=float)
         self._corners = corners[np.isfinite(corners)]
         quartiles = np.interp([-np.log(3), np.log(3)], _LOG_ODDS, self._quantiles)
@@ -64,9 +57,7 @@ class NoiseGrid:
     def tails(self, x: Floats) -> tuple[Floats, Floats]:
         """F and 1 − F. Calls of one size share one compilation."""
         padded = np.resize(x, (-(-x.size // _POINTS_A_CALL), _POINTS_A_CALL))
-        with precision.float64():
-            parts = [_tails(self._noise, part) for part in padded]
-            both = np.concatenate([np.stack(precision.to_numpy(part)) for part in parts], axis=1)
+        both = np.concatenate([values_on_host(self._noise, part)[1:] for part in padded], axis=1)
         return both[0, : x.size].reshape(x.shape), both[1, : x.size].reshape(x.shape)
 
 

@@ -9,7 +9,7 @@ import optax
 from scipy import linalg
 
 from jaxrum._util import precision
-from jaxrum._util.compiling import jit
+from jaxrum._util.programs import Effort, program
 from jaxrum.data.likelihood.event_sums import Likelihood
 from jaxrum.data.records import Floats
 
@@ -129,7 +129,7 @@ def climb(
         with precision.float64():
             downhill = np.pad(-slope / scale, (0, len(position) - n))
             # A step takes microseconds, so optimising its code would only add compile time.
-            step = jit(_LBFGS.update, brief=True)
+            step = program(Effort.QUICK)(_LBFGS.update)
             update, state = precision.to_numpy(step(downhill, state, position))
         length, reached = _search(objective, point, metric.unwhiten(-scale * update[:n]))
         if not length:

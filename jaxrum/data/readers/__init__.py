@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxrum._util import checks
+from jaxrum._util import checks, decoding
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.readers import delimited, formats, frames, preflib, workbook
 from jaxrum.data.readers.table import ReadingOptions
@@ -61,7 +61,7 @@ def read(
 def _read_file(
     path: Path, format: str | None, options: ReadingOptions, encoding: str | None
 ) -> Data:
-    raw = delimited.read_bytes(path)
+    raw = decoding.read_bytes(path)
     if raw.startswith(b"PAR1"):
         return formats.read_table(frames.from_parquet(raw), format, options)
     data: Data
@@ -72,7 +72,7 @@ def _read_file(
         except JaxrumError as error:
             raise JaxrumError(". ".join([str(error), *notes])) from None
     else:
-        content, notes = delimited.decode(raw, encoding)
+        content, notes = decoding.decode(raw, encoding)
         if format == "preflib" or (format is None and preflib.recognises(content)):
             if options != ReadingOptions():
                 raise JaxrumError("it is a PrefLib file, so it has no columns to name or describe")

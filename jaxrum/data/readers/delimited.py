@@ -6,64 +6,19 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.readers.table import Sheet, TextTable, clean
 
-BYTE_LIMIT = 10**9
 SAMPLE_ROWS = 60
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_PACKED = {
-    b"\xd0\xcf\x11\xe0": "an old or locked spreadsheet: save the sheet as .xlsx or CSV",
-    b"\x1f\x8b": "compressed: unpack it first",
-}
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 # Rows that live longer keep the garbage collector busy.
 _ROWS_A_BATCH = 500
-
-
-def read_bytes(path: Path) -> bytes:
-    """A file's content, refused at once if it is past the limit."""
-    too_large = JaxrumError(
-        f"it is larger than the limit of {BYTE_LIMIT / 1e9:g} GB: "
-        "merge identical rows with a count column, or keep only the columns that matter"
-    )
-    try:
-        if path.stat().st_size > BYTE_LIMIT:
-            raise too_large
-        with path.open("rb") as file:
-            raw = file.read(BYTE_LIMIT + 1)  # a pipe has no size
-    except OSError as error:
-        raise JaxrumError(f"cannot read it: {error.strerror}") from None
-    if len(raw) > BYTE_LIMIT:
-        raise too_large
-    for magic, what in _PACKED.items():
-        if raw.startswith(magic):
-            raise JaxrumError(f"it is {what}")
-    return raw
-
-
-def decode(raw: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
-    """The text, and a note if its encoding was a guess."""
-    if encoding is not None:
-        try:
-            return raw.decode(encoding).removeprefix("\ufeff"), ()
-        except (LookupError, ValueError, TypeError) as error:
-            raise JaxrumError(f"cannot read it as {encoding}: {error}") from None
-    match = charset_normalizer.from_bytes(
-        raw, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise JaxrumError("it is not UTF-8, UTF-16 or Windows-1252 text: give its encoding")
-    guess = "Read as Windows-1252; if the names look wrong, give the encoding."
-    return str(match), ((guess,) if match.encoding == "cp1252" and not raw.isascii() else ())
 
 
 class DelimitedText(Sheet):

@@ -6,8 +6,9 @@ import warnings
 import zipfile
 from typing import Any
 
+from jaxrum._util.decoding import BYTE_LIMIT
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers.delimited import BYTE_LIMIT, DelimitedText
+from jaxrum.data.readers.delimited import DelimitedText
 from jaxrum.data.readers.frames import as_text
 from jaxrum.data.records import listing
 

@@ -32,7 +32,7 @@ class Where(enum.IntEnum):
 WHERE_NAMES = np.array(["interior", "-inf", "inf", "flat", "edge", "nowhere"], dtype=object)
 
 
-def describe_z(where: int, z: float) -> str:
+def describe_z(where: str, z: float) -> str:
     return {
         Where.INTERIOR: f"at z = {z:.6g}",
         Where.MINUS_INFINITY: "in the limit z → −∞",
@@ -40,7 +40,7 @@ def describe_z(where: int, z: float) -> str:
         Where.FLAT: "at every z: the ratio is flat",
         Where.EDGE: f"at z = {z:.6g}, the edge of the range searched",
         Where.NOWHERE: "at every z: the weaker item never wins, or too rarely for a float",
-    }[Where(where)]
+    }[Where(WHERE_NAMES.tolist().index(where))]
 
 
 class Trace(NamedTuple):
@@ -54,7 +54,8 @@ class Trace(NamedTuple):
 class Settings(NamedTuple):
     """What a search compiles in."""
 
-    optimizer: optax.GradientTransformation
+    optimizer: Any
+    """None for the search's own."""
     starts: int
     steps: int
     draws: int

@@ -10,22 +10,16 @@ import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, ArrayLike
 
-from jaxrum.theory.advantage import descent, infimum, inputs
+from jaxrum.theory.advantage import closed_forms, descent, infimum, inputs
+from jaxrum.theory.advantage.closed_forms import c_theorem_of
 from jaxrum.theory.advantage.descent import Settings, Trace
 from jaxrum.theory.advantage.infimum import Infimum
 from jaxrum.theory.advantage.objective import Objective, Slope, at_most, epsilon
 
 # Rprop follows signs alone, so it suits a box whose two sides differ in scale by any factor.
 _RPROP = optax.rprop(0.25, min_step_size=1e-9, max_step_size=1.0)
-_DEFAULTS = Settings(_RPROP, starts=3, steps=60, draws=inputs.DEFAULT_DRAWS)
+_DEFAULTS = Settings(None, starts=3, steps=60, draws=inputs.DEFAULT_DRAWS)
 _SCANNED_GAPS = 12
-
-
-def c_theorem_of(slope: Any) -> Any:
-    """s/(4 + 2s), written so that it also holds at s = ∞."""
-    xp: Any = jnp if isinstance(slope, jax.Array) else np
-    finite = xp.where(xp.isinf(slope), 0.0, slope)
-    return xp.where(xp.isinf(slope), 0.5, finite / (4 + 2 * finite))[()]
 
 
 class FittedC(Infimum):
@@ -66,7 +60,7 @@ class FittedC(Infimum):
         gap = "as the gap → 0" if self.gap == 0 else f"at gap {self.gap:.6g}"
         return [
             f"slope     = {self._with_error(self.slope)} over gaps up to {self.max_gap:g}, "
-            f"{gap}, {descent.describe_z(self._where_code, self.z)}",
+            f"{gap}, {descent.describe_z(self.where, self.z)}",
             f"c_theorem = {self.c_theorem:.6g}  (B ≥ 1 + 4cΔ/(1 − 2c): Theorems 4 and 7)",
             f"c_linear  = {self.c_linear:.6g}  (B ≥ 1 + 4cΔ: Theorems 6 and 8)",
         ]
@@ -86,10 +80,24 @@ def fit_c(
 
     The arguments are those of `min_ar`, except that the optimiser moves z and the gap together,
     and the default one, Rprop, takes 60 steps. The result is differentiable in the same way.
+
+    Example:
+        >>> round(float(jaxrum.fit_c("gumbel").c_theorem), 4)
+        0.1667
+
+    References:
+        Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset Choices" (2020),
+        Lemma 3 and Appendix B.2.
     """
     noise, key = inputs.noise_and_key(noise, key)
     settings = _DEFAULTS.overridden(optimizer, starts, steps, draws)
-    return infimum.solve(_fit_c, noise, inputs.gaps("max_gap", max_gap), key, settings=settings)
+    max_gap = inputs.gaps("max_gap", max_gap)
+    search = functools.partial(infimum.solve, _fit_c, noise, max_gap, key, settings=settings)
+    is_plain = infimum.is_plain(noise, max_gap, key, optimizer, starts, steps)
+    if is_plain and (known := closed_forms.slope(noise)):
+        found = infimum.known_fields(known, 0.0, search)
+        return FittedC(slope=np.float64(known.value), max_gap=max_gap, **found)
+    return search()
 
 
 def _fit_c(noise: Any, max_gap: Array, key: Any, *, settings: Settings) -> tuple[FittedC, Array]:
@@ -130,7 +138,7 @@ def _explore(
             lambda u: loss(*(start + unit * u)),
             jnp.zeros(2),
             ((low - start) / unit, (high - start) / unit),
-            settings.optimizer,
+            settings.optimizer or _RPROP,
             settings.steps,
         )
         return start + unit * path, losses, unit
@@ -168,15 +176,17 @@ def _up_to(
     at_gap_0 = Slope(*(part[0] for part in scan))
     verdict = descent.judge(slopes, objective.hazard, has_limit, at_gap_0, fixed.rounding(gap))
     where = descent.locate(verdict, True, has_limit)
+    worst_z = z[verdict.choice]
+    verdict, where, worst_z = infimum.with_far_tail(fixed, jnp.zeros(()), verdict, where, worst_z)
     path_gaps = _gap_at(fixed, fixed_widest, paths[..., 1])
     return FittedC(
         slope=jnp.where(valid, verdict.slope / objective.scale, jnp.nan),
         max_gap=max_gap,
-        z=descent.report_z(where, fixed.loc + fixed.scale * z[verdict.choice]),
+        z=descent.report_z(where, fixed.loc + fixed.scale * worst_z),
         gap=jnp.where(has_limit & (verdict.choice == 2), 0.0, fixed.scale * gap),
         standard_error=verdict.error / fixed.scale,
         _where_code=where,
-        trace=Trace(
+        _trace=Trace(
             z=fixed.loc + fixed.scale * jnp.minimum(paths[..., 0] + path_gaps, fixed.top),
             gap=fixed.scale * path_gaps,
             value=1 + path_gaps * jnp.exp(losses),

@@ -1,5 +1,6 @@
 """What `min_ar` and `fit_c` share: the account of a search, and the way that it is run."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,10 +14,14 @@ from jaxtyping import Array
 from jaxrum._util.errors import JaxrumWarning
 from jaxrum._util.precision import is_traced
 from jaxrum.theory.advantage import descent, inputs
+from jaxrum.theory.advantage.closed_forms import Known
 from jaxrum.theory.advantage.descent import Settings, Trace, Verdict
 from jaxrum.theory.advantage.objective import ACCURACY, Objective
 from jaxrum.theory.advantage.panels import Quadrature
-from jaxrum.theory.advantage.sampled import Smoothed
+from jaxrum.theory.advantage.smoothed import Smoothed
+
+# The far tail is scanned on a coarse grid, so only a dip deeper than this counts.
+_FAR_TAIL_MARGIN = 1e-3
 
 UNCONVERGED = (
     "The search did not converge, so the result may be too large: "
@@ -35,9 +40,8 @@ class Infimum(eqx.Module):
         resolved: Whether the estimated numerical error in B − 1 is within a relative 1e-5 (in
             float64). A Monte Carlo estimate is not, unless the tail is heavy and B = 1.
         tail_known: Whether the noise declared its tail, which is otherwise estimated.
-        trace: The optimiser's `z`, `gap` and the ratio's `value`, each ``[starts, steps]``.
         bandwidth: A `SampledNoise`'s smoothing, or None.
-        method: ``"quadrature"`` or ``"monte-carlo"``.
+        method: ``"closed-form"``, ``"quadrature"`` or ``"monte-carlo"``.
     """
 
     z: Any
@@ -47,9 +51,18 @@ class Infimum(eqx.Module):
     resolved: Any
     tail_known: Any
     _where_code: Any
-    trace: Trace
+    _trace: Trace | None
     bandwidth: Any
     method: str = eqx.field(static=True)
+    _search: Callable[[], "Infimum"] | None = eqx.field(static=True, default=None, kw_only=True)
+
+    @property
+    def trace(self) -> Trace:
+        """The optimiser's `z`, `gap` and the ratio's `value`, each ``[starts, steps]``.
+
+        After a closed form, asking for it runs the search.
+        """
+        return self._search().trace if self._search else self._trace  # type: ignore[return-value]
 
     @property
     def verified(self) -> Any:
@@ -71,11 +84,13 @@ class Infimum(eqx.Module):
                 "Gumbel, and z was searched only up to their 95th percentile."
             )
         elif not np.all(self.tail_known):
-            notes.append("Unverified: the tail was estimated. Declare the noise's tail_hazard.")
+            notes.append(
+                "Unverified: the tail was estimated. For a noise of your own, declare tail_hazard."
+            )
         if self.method == "quadrature" and not np.all(self.resolved):
             notes.append(
-                "Unverified: the numerical error may exceed a relative 1e-5. If the noise is your "
-                "own, declare its support and kinks."
+                "Unverified: the numerical error may exceed a relative 1e-5, or the least ratio is "
+                "far in the tail. If the noise is your own, declare its support and kinks."
             )
         if not np.all(self.converged):
             notes.append(UNCONVERGED)
@@ -95,12 +110,44 @@ class Infimum(eqx.Module):
         return "\n".join([*self._summary(), *self.notes])
 
     def _with_error(self, value: float) -> str:
-        if self.method == "quadrature":
+        if self.method != "monte-carlo":
             return f"{value:.10g}"
         return f"{value:.7g} ± {self.standard_error:.2g} (Monte Carlo, 1 standard error)"
 
 
 Result = TypeVar("Result", bound=Infimum)
+
+
+def is_plain(noise: Any, gap: Any, *of_the_search: Any) -> bool:
+    """Whether a closed form may stand in for the search."""
+    is_one_known_gap = not is_traced(noise, gap) and np.ndim(gap) == 0
+    return is_one_known_gap and all(setting is None for setting in of_the_search)
+
+
+def known_fields(known: Known, gap: float, search: Callable[[], Infimum]) -> dict[str, Any]:
+    """The fields of an `Infimum` that a closed form gave."""
+    numbers = {"z": known.z, "gap": gap, "standard_error": 0.0}
+    return (
+        {name: np.float64(value) for name, value in numbers.items()}
+        | dict.fromkeys(("converged", "resolved", "tail_known"), np.True_)
+        | {"_where_code": np.int64(descent.WHERE_NAMES.tolist().index(known.where))}
+        | {"_trace": None, "bandwidth": None, "method": "closed-form", "_search": search}
+    )
+
+
+def with_far_tail(
+    objective: Objective, gap: Array, verdict: Verdict, where: Array, z: Array, reach: Any = None
+) -> tuple[Verdict, Array, Array]:
+    """The verdict, lowered and marked unresolved if the ratio dips beyond the search's knots."""
+    far = objective.far_tail(gap, (-jnp.inf, jnp.inf) if reach is None else reach)
+    if far is None:
+        return verdict, where, z
+    slope, at = jax.lax.stop_gradient(far)
+    is_lower = slope < verdict.slope * (1 - _FAR_TAIL_MARGIN)
+    lowered = verdict._replace(
+        slope=jnp.where(is_lower, slope, verdict.slope), resolved=verdict.resolved & ~is_lower
+    )
+    return lowered, jnp.where(is_lower, descent.Where.INTERIOR, where), jnp.where(is_lower, at, z)
 
 
 def is_valid(objective: Objective, density_error: Array, gap: Array) -> Array:
@@ -133,9 +180,10 @@ def solve(
     """Run a search. Outside a trace, refine the grid if need be, and warn if it failed."""
 
     def at(gap: Any) -> Result:
-        result = inputs.run(function, noise, gap, key, *arguments, settings=settings)
-        if is_traced(result) or key is not None or np.all(result.resolved):
-            return result
+        with contextlib.suppress(inputs.NotIntegrated):
+            result = inputs.run(function, noise, gap, key, *arguments, settings=settings)
+            if is_traced(result) or key is not None or np.all(result.resolved):
+                return result
         finer = settings._replace(fineness=inputs.FINE)
         return inputs.run(function, noise, gap, key, *arguments, settings=finer)
 

@@ -1,5 +1,6 @@
 """From a user's arguments to an objective, and from a compiled call back to the user."""
 
+import functools
 import inspect
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -11,19 +12,19 @@ import optax
 from jaxtyping import Array, ArrayLike
 
 from jaxrum._random.keys import key_words
-from jaxrum._util import checks
-from jaxrum._util.compiling import jit
+from jaxrum._util import checks, programs
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.precision import float64, is_traced, to_numpy, widen
 from jaxrum.noise import Noise, as_noise
-from jaxrum.theory.advantage import tails
+from jaxrum.noise.distribution import quantiles_on_host, values_on_host
+from jaxrum.noise.sampled import SampledNoise
 from jaxrum.theory.advantage.monte_carlo import REPLICATES, MonteCarlo
 from jaxrum.theory.advantage.objective import Objective
 from jaxrum.theory.advantage.panels import Quadrature
-from jaxrum.theory.advantage.sampled import SampledNoise, Smoothed
+from jaxrum.theory.advantage.smoothed import Smoothed
 
 T = TypeVar("T")
-AnyNoise = Noise | SampledNoise | str
+AnyNoise = Any
 
 # Knots this much closer resolve poles, heavy tails and gaps of many scales.
 FINE = 4
@@ -36,18 +37,13 @@ DENSITY_TOLERANCE = 2e-3
 
 def noise_and_key(noise: AnyNoise, key: Any) -> tuple[Noise | SampledNoise, Any]:
     """The noise as an object, and the key as two words or None."""
-    if isinstance(noise, SampledNoise):
-        if key is None:
-            raise JaxrumError("a SampledNoise has only the Monte Carlo estimate: pass a key")
-    elif inspect.isroutine(noise) or isinstance(noise, list | np.ndarray | jax.Array):
+    if inspect.isroutine(noise) or isinstance(noise, list | np.ndarray | jax.Array):
         raise JaxrumError(
             "noise must be a Noise object or a spec such as 'gumbel'; "
             "wrap samples or a sampler in jaxrum.theory.SampledNoise"
         )
-    else:
+    if key is None or not isinstance(noise, SampledNoise):
         noise = as_noise(noise)
-        if tails.is_built_in(noise) and any(np.ndim(leaf) for leaf in jax.tree.leaves(noise)):
-            raise JaxrumError("the noise's parameters must be single numbers: use jax.vmap")
     if is_traced(key) and jnp.issubdtype(key.dtype, jnp.signedinteger):
         key = jax.random.key(key)
     return noise, None if key is None else key_words(key)
@@ -57,9 +53,7 @@ def gaps(name: str, value: ArrayLike) -> Any:
     """A positive number or an array of them, checked unless it is traced."""
     if is_traced(value):
         return value
-    entries = np.asarray(value, dtype=object)
-    checked = [checks.positive(name, entry) for entry in entries.flat]
-    return np.reshape(checked, entries.shape)[()]
+    return checks.positives(name, value)[()]
 
 
 def draws(value: int) -> int:
@@ -83,7 +77,7 @@ def objective(
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
     if isinstance(noise, SampledNoise):
         return Smoothed(noise, key)
-    return MonteCarlo(noise, key, draws)
+    return MonteCarlo(noise, key, draws, fineness)
 
 
 def run(
@@ -100,24 +94,46 @@ def run(
     """
     given = (noise, gap, key, *arguments)
     if is_traced(given):
-        return jit(function, "settings")(*given, settings=settings)[0]
+        return _jitted(function)(*given, settings=settings)[0]
     # A few searches of the quadrature take milliseconds, so their cost is all in compiling.
-    quick = key is None and np.size(gap) <= FEW_GAPS
+    is_brief = key is None and np.size(gap) <= FEW_GAPS
     with float64():
-        program = jit(function, "settings", brief=quick)
-        result, error = to_numpy(program(*widen(given), settings=settings))
+        effort = programs.Effort.QUICK if is_brief else programs.Effort.PLAIN
+        result, error = to_numpy(programs.call(effort, function, *widen(given), settings=settings))
     check_density(noise, error)
     return result
 
 
+@functools.cache
+def _jitted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """So that a caller's eager `grad` or `vmap` does not run a search one operation at a time."""
+    return jax.jit(function, static_argnames="settings")
+
+
+class NotIntegrated(JaxrumError):
+    """A density agrees with its distribution function, but the quadrature cannot follow it."""
+
+
 def check_density(noise: Any, error: ArrayLike) -> None:
-    """Refuse a noise whose density misses its distribution function by this relative error."""
-    if not np.all(np.less_equal(error, DENSITY_TOLERANCE)):
+    """Refuse a noise whose integrated density misses its CDF by this relative error."""
+    if np.all(np.less_equal(error, DENSITY_TOLERANCE)):
+        return
+    name, missed = type(noise).__name__, f"(relative error {np.max(error):.2g})"
+    x = quantiles_on_host(noise, np.linspace(-4.1, 4.3, 15))
+    step = 1e-6 * np.diff(x).min()
+    density, below, _ = values_on_host(noise, x + step * np.array([[-1], [0], [1]]))
+    if not np.allclose(
+        below[2] - below[0], 2 * step * density[1], rtol=DENSITY_TOLERANCE, atol=1e-14
+    ):
         raise JaxrumError(
-            f"the density of {type(noise).__name__} does not integrate to 1, or not to its "
-            f"standard_cdf (relative error {np.max(error):.2g}): check both formulas, and declare "
-            "the noise's support and kinks"
+            f"the density of {name} does not integrate to 1, or not to its standard_cdf {missed}: "
+            "check both formulas, and declare the noise's support and kinks"
         )
+    raise NotIntegrated(
+        f"the integration of {name} failed {missed}, although its density matches its CDF where it "
+        "was tried: declare its support, list points across each mode as its kinks, or build it "
+        "with jaxrum.noise.Mixture"
+    )
 
 
 def over(function: Callable[..., T], *arrays: Array) -> T:

@@ -13,14 +13,14 @@ from jaxtyping import Array, ArrayLike
 
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.precision import is_traced
-from jaxrum.theory.advantage import descent, infimum, inputs
+from jaxrum.theory.advantage import closed_forms, descent, infimum, inputs
 from jaxrum.theory.advantage.descent import Settings, Trace
 from jaxrum.theory.advantage.infimum import Infimum
 from jaxrum.theory.advantage.objective import ACCURACY, Objective, Slope
 from jaxrum.theory.advantage.ratio import as_ratio
 
 _LEAST_EXCESS = math.ulp(1.0) / ACCURACY
-_DEFAULTS = Settings(descent.bracketed_secant(), starts=3, steps=8, draws=inputs.DEFAULT_DRAWS)
+_DEFAULTS = Settings(None, starts=3, steps=8, draws=inputs.DEFAULT_DRAWS)
 
 
 class MinAR(Infimum):
@@ -34,7 +34,7 @@ class MinAR(Infimum):
         return {"min_ar": self.value} | super().to_dict()
 
     def _summary(self) -> list[str]:
-        where = descent.describe_z(self._where_code, self.z)
+        where = descent.describe_z(self.where, self.z)
         return [f"Min-AR bound B({self.gap:g}) = {self._with_error(self.value)}, {where}"]
 
 
@@ -63,11 +63,30 @@ def min_ar(
         steps: The optimiser's steps: 8 for the default, and 300 for any other.
         draws: The Monte Carlo estimate's draws for each z.
         z_range: The least and greatest z allowed, as in the paper's Remark 2.
+
+    Returns:
+        The least ratio as `value`, and the threshold that attains it as `z`. A closed form is used
+        where one is known, unless a key or a setting of the search is given.
+
+    Example:
+        >>> round(float(jaxrum.min_ar("gumbel", 0.2).value), 4)
+        1.2214
+
+    References:
+        Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset Choices" (2020),
+        Lemma 2.
     """
     noise, key = inputs.noise_and_key(noise, key)
     settings = _DEFAULTS.overridden(optimizer, starts, steps, draws)
     gap = inputs.gaps("gap", gap)
-    return infimum.solve(_min_ar, noise, gap, key, _checked_range(z_range), settings=settings)
+    z_range = _checked_range(z_range)
+    search = functools.partial(infimum.solve, _min_ar, noise, gap, key, z_range, settings=settings)
+    is_plain = infimum.is_plain(noise, gap, key, optimizer, starts, steps) and not is_traced(
+        z_range
+    )
+    if is_plain and z_range == (-math.inf, math.inf) and (known := closed_forms.min_ar(noise, gap)):
+        return MinAR(value=np.float64(known.value), **infimum.known_fields(known, gap, search))
+    return search()
 
 
 def _checked_range(z_range: Any) -> Any:
@@ -112,7 +131,7 @@ def _explore(
             lambda u: jnp.log(curve(start + unit * u).value),
             jnp.zeros(()),
             ((ends[0] - start) / unit, (ends[1] - start) / unit),
-            settings.optimizer,
+            settings.optimizer or descent.bracketed_secant(),
             settings.steps,
         )
         return start + unit * path, losses
@@ -161,13 +180,17 @@ def _at_gap(
         resolved=verdict.resolved & ((verdict.slope == 0) | (gap * verdict.slope > _LEAST_EXCESS)),
     )
     where = descent.locate(verdict, ~limited[0], has_limit)
+    reach = low, jnp.where(open_above, jnp.inf, high)
+    verdict, where, z = infimum.with_far_tail(
+        fixed, fixed_gap, verdict, where, points[verdict.choice], reach
+    )
     return MinAR(
         value=jnp.where(valid, as_ratio(gap, verdict.slope), jnp.nan),
-        z=descent.report_z(where, stop_gradient(fixed.loc + fixed.scale * points[verdict.choice])),
+        z=descent.report_z(where, stop_gradient(fixed.loc + fixed.scale * z)),
         gap=given_gap,
         standard_error=fixed_gap * verdict.error,
         _where_code=where,
-        trace=Trace(
+        _trace=Trace(
             z=fixed.loc + fixed.scale * paths,
             gap=jnp.full_like(paths, stop_gradient(given_gap)),
             value=1 + fixed_gap * jnp.exp(losses),

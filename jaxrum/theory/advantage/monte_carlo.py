@@ -29,8 +29,8 @@ class MonteCarlo(WithDensity):
 
     levels: Float[Array, "replicates strata"]
 
-    def __init__(self, noise: Noise, key: Array, draws: int) -> None:
-        super().__init__(noise, fineness=1)
+    def __init__(self, noise: Noise, key: Array, draws: int, fineness: int) -> None:
+        super().__init__(noise, fineness)
         strata = -(-draws // REPLICATES)
         jitter = jax.random.uniform(key, (REPLICATES, strata), jnp.float32)
         self.levels = (jnp.arange(strata) + jitter.astype(float)) / strata

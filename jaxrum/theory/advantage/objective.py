@@ -12,7 +12,7 @@ The integral is of order S², so far in the tail the ratio rests on log S alone.
 import abc
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -105,6 +105,10 @@ class Objective(eqx.Module):
         """The z at which the ratio may not be smooth."""
         return jnp.zeros(0)
 
+    def far_tail(self, gap: Array, reach: Any) -> tuple[Array, Array] | None:
+        """The least slope past the knots, and its z within `reach`; None if the tail is known."""
+        return None
+
     def density_error(self) -> Array:
         """How far the density, as integrated, is from agreeing with the distribution function."""
         return jnp.zeros(())
@@ -127,13 +131,27 @@ class WithDensity(Objective):
     """The parts of the ratio that need no integral."""
 
     noise: Noise
+    fineness: int = eqx.field(static=True)
 
     def __init__(self, noise: Noise, fineness: int) -> None:
+        self.fineness = fineness
         self.loc, self.scale = jnp.asarray(noise.loc), jnp.asarray(noise.scale)
         self.noise = noise.standard()
         self.knots = tails.quantile_knots(self.noise, fineness)
         self.hazard, self.tail_known = tails.limiting_hazard(self.noise, self.knots)
-        self.top = jnp.asarray(self.noise.support[1], dtype=float)
+        self.top = jnp.asarray(getattr(noise, "trusted_top", self.noise.support[1]), dtype=float)
+
+    def far_tail(self, gap: Array, reach: Any) -> tuple[Array, Array] | None:
+        if tails.is_built_in(self.noise) or self.noise.approximation:
+            return None
+        return tails.least_far_slope(self.noise, gap, reach)
+
+    def _cuts(self) -> Array:
+        """Points inside the support at which to cut an integral, besides the knots."""
+        kinks = jnp.asarray(self.noise.kinks, dtype=float)
+        if self.fineness == 1 or tails.is_built_in(self.noise):
+            return kinks
+        return jnp.append(kinks, tails.even_points(self.noise))
 
     def corners(self, gap: Array) -> Array:
         kinks = jnp.asarray(self.noise.kinks, dtype=float)
@@ -149,7 +167,7 @@ class WithDensity(Objective):
         if tails.is_built_in(self.noise):
             return jnp.zeros(())
         # ∫ f F S = 1/6 for every noise, and unlike ∫ f it is tame where the density has a pole.
-        edges = jnp.sort(jnp.append(self.knots, jnp.asarray(self.noise.kinks, dtype=float)))
+        edges = jnp.sort(jnp.append(self.knots, self._cuts()))
         x, half_widths = gauss.nodes(edges)
         below = self.noise.cdf(x)
         return jnp.abs(6 * gauss.total(half_widths * self.noise.pdf(x) * below * (1 - below)) - 1)

@@ -2,12 +2,10 @@
 
 import math
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxrum.noise import Noise
 from jaxrum.theory.advantage import gauss, tails
 from jaxrum.theory.advantage.objective import (
     Curve,
@@ -24,18 +22,12 @@ from jaxrum.theory.advantage.objective import (
 class Quadrature(WithDensity):
     """Gauss-Legendre panels, integrated once for a gap. Each z then costs one short polynomial."""
 
-    fineness: int = eqx.field(static=True)
-
-    def __init__(self, noise: Noise, fineness: int) -> None:
-        super().__init__(noise, fineness)
-        self.fineness = fineness
-
     def _edges(self, gap: Array) -> Array:
         low, high = self.noise.support
         # The outer knots move with the support's ends, where the density may jump.
         first = jnp.where(jnp.isfinite(low), low, self.knots[0])
         last = jnp.where(jnp.isfinite(high), high, self.knots[-1])
-        points = jnp.hstack([first, self.knots[1:-1], last, *self.noise.kinks])
+        points = jnp.hstack([first, self.knots[1:-1], last, self._cuts()])
         edges = [points, points + gap]
         if self.fineness > 1:  # across a wide gap, j's rare wins lie between the two sets of knots
             start, end = self.knots[-len(self.knots) // 4], self.knots[len(self.knots) // 4] + gap

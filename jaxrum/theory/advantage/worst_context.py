@@ -1,7 +1,6 @@
 """The reverse search: the other items' utilities that hurt a pair most."""
 
 import dataclasses
-import functools
 import warnings
 from typing import Any
 
@@ -16,6 +15,7 @@ from jaxrum._numerics import quadrature
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumWarning
 from jaxrum._util.precision import float64, to_numpy, widen
+from jaxrum._util.programs import Effort, program
 from jaxrum.noise import Noise, as_noise
 from jaxrum.theory.advantage import descent, inputs, tails
 from jaxrum.theory.advantage.infimum import UNCONVERGED
@@ -67,7 +67,7 @@ def worst_context(
     bound = float(min_ar(noise, gap).value)
     with float64():
         standard = widen((noise.standard(), gap / noise.scale))
-        paths, losses = to_numpy(_descend(*standard, k, solver, steps))
+        paths, losses = to_numpy(_descend(*standard, k=k, optimizer=solver, steps=steps))
     start, step = np.unravel_index(np.argmin(losses), losses.shape)
     best, earlier = losses[start, step], losses[start, : steps * 7 // 8].min()
     converged = bool(earlier <= best * (1 + 1e-5))
@@ -77,8 +77,10 @@ def worst_context(
     return WorstContext(float(np.exp(best)), bound, np.append([gap, 0.0], others), converged)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _descend(noise: Noise, gap: Array, k: int, optimizer: Any, steps: int) -> tuple[Array, Array]:
+@program(Effort.PLAIN)
+def _descend(
+    noise: Noise, gap: Array, *, k: int, optimizer: Any, steps: int
+) -> tuple[Array, Array]:
     def loss(others: Array) -> Array:
         wins = quadrature.win_probabilities(noise, jnp.hstack([gap, 0.0, others]))
         return jnp.log(divide(wins[0], wins[1]))

@@ -10,7 +10,8 @@ from jaxrum._util.errors import JaxrumError
 from jaxrum._util.precision import float64
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Gumbel
-from jaxrum.theory.advantage.fit_c import c_theorem_of, fit_c
+from jaxrum.theory.advantage.closed_forms import c_theorem_of
+from jaxrum.theory.advantage.fit_c import fit_c
 from jaxrum.theory.advantage.min_ar import MinAR, min_ar
 from jaxrum.theory.instance import subsets
 from jaxrum.theory.instance.subsets import ClassScores, Counts, Floats

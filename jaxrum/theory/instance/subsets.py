@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrum._numerics import quadrature
-from jaxrum._util import checks
-from jaxrum._util.compiling import jit
+from jaxrum._util import checks, programs
 from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum._util.precision import float64, to_numpy, widen
-from jaxrum.models.rum import RUM
+from jaxrum.models.rum import check_one_noise
 from jaxrum.noise import Noise
 from jaxrum.theory.advantage import inputs
 
@@ -31,15 +30,15 @@ _PADDING = 8
 def _grid(noise: Noise, utilities: Floats) -> quadrature.Grid:
     """Repeated utilities add only empty panels, and let small instances share a compilation."""
     padded = np.pad(np.asarray(utilities, float), (0, -len(utilities) % _PADDING), mode="edge")
+    effort = programs.Effort.QUICK if len(padded) == _PADDING else programs.Effort.PLAIN
     with float64():
-        grid = to_numpy(jit(quadrature.grid, brief=len(padded) == _PADDING)(widen(noise), padded))
+        grid = to_numpy(programs.call(effort, quadrature.grid, widen(noise), padded))
     return grid._replace(pdf=grid.pdf[: len(utilities)], cdf=grid.cdf[: len(utilities)])
 
 
 def checked_model(model: Any, k: Any) -> tuple[Floats, int]:
     """A RUM's utilities, and a subset size that it can play."""
-    if not isinstance(model, RUM):
-        raise JaxrumError(f"model must be a jaxrum.RUM, got {type(model).__name__}")
+    check_one_noise(model, "this")
     return model.merits, checks.whole("k", k, least=2, most=model.n)
 
 

@@ -53,7 +53,7 @@ def plot_search(noise: Noise | str, found: MinAR | FittedC) -> Figure:
 
 
 def _label(found: MinAR | FittedC) -> str:
-    if found.method != "quadrature":
+    if found.method == "monte-carlo":
         return " (Monte Carlo)"
     return "" if found.verified else " (unverified)"
 
@@ -83,8 +83,7 @@ def _draw_paths(axes: Axes, noise: Noise, found: MinAR) -> None:
     axes.set(xlim=(low, high), xlabel="z", ylabel="P(i wins)/P(j wins)")
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=4)
     axes.set_title(
-        f"B({found.gap:g}) = {found.value:.6g}{_label(found)}\n"
-        f"{describe_z(found._where_code, found.z)}"
+        f"B({found.gap:g}) = {found.value:.6g}{_label(found)}\n{describe_z(found.where, found.z)}"
     )
 
 

@@ -135,7 +135,7 @@ def _lemma_3() -> Iterator[Finding]:
     yield Finding(
         "Appendix A.2",
         "Normal(0, 1): the worst z tends to 0 with Δ",
-        f"The infimum lies {describe_z(found._where_code, found.z)}",
+        f"The infimum lies {describe_z(found.where, found.z)}",
         bool(abs(found.z) < 1e-3),
         "Searches z, and compares both limits.",
     )

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 256
 def win_probabilities(model: RUM, k: int) -> Probabilities:
     """jaxrum's own quadrature, from the same tables, on NumPy's BLAS."""
     with float64():
-        sampler = model.tally_sampler(Feedback.top(k))
+        sampler = model.tally_law(Feedback.top(k))
     if not isinstance(sampler, SharedQuadrature):
         weights = np.exp(model.merits)
         return lambda subsets: weights[subsets]

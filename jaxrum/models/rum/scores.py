@@ -4,7 +4,7 @@ Only the order of a round's scores is revealed, so any increasing function of θ
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import equinox as eqx
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrum._random import polynomials
-from jaxrum._random.bits import Words, uniform32
-from jaxrum._util.compiling import briefly
+from jaxrum._random.bits import uniform32
+from jaxrum._util.precision import is_traced
 from jaxrum.noise import Exponential, Gumbel, Noise, Normal, Uniform
+from jaxrum.noise.distribution import has_quick_quantile, quantiles_on_host, values_on_host
 from jaxrum.protocol.feedback import Feedback
 
 # Float32 is used while it settles fewer rounds than this by a tie, and while no item is closer
@@ -27,7 +28,11 @@ TIE_LIMIT = 8e-5
 LEAST_FLOAT32_GAP = 1e-5
 
 # 31 random bits reach log-odds of ±22.2.
-_TABLE_LOG_ODDS = np.linspace(-24, 24, 1537)
+_TABLE_REACH, _TABLE_PIECES = 24, (1536, 12288)
+# The most by which a table's draws may miss the CDF, which is float32's own rounding.
+TABLE_TOLERANCE = 2e-7
+# One fused loop plays this many items. With more, its winner gives five bits to its position.
+GROUP = 32
 _PROBE_LOG_ODDS = np.linspace(-16, 16, 129)
 # e^spread, times an exponential draw, must stay inside float32.
 _WIDEST_SPREAD = 80
@@ -48,9 +53,9 @@ class Scores(eqx.Module):
         )
         return offset + noise.standard_isf(v)
 
-    def four_scores(self, offsets: Sequence[Array], words: Words) -> list[Array]:
-        """Four independent scores, from four random words."""
-        return [self.score(h, uniform32(word)) for h, word in zip(offsets, words, strict=True)]
+    def of_round(self, offsets: Sequence[Array], words: Iterator[Array]) -> list[Array]:
+        """Independent scores, from as many random words as they need."""
+        return [self.score(offset, uniform32(next(words))) for offset in offsets]
 
     def resolution(self, x: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
         """The step in θ + ζ between float32 scores, where ζ = x and θ is within `spread` of 0."""
@@ -61,10 +66,11 @@ class NormalScores(Scores):
     def score(self, offset: Array, v: Array) -> Array:
         return offset + polynomials.normal_isf(v)
 
-    def four_scores(self, offsets: Sequence[Array], words: Words) -> list[Array]:
+    def of_round(self, offsets: Sequence[Array], words: Iterator[Array]) -> list[Array]:
         """In pairs, which share a logarithm and a root."""
-        noises = (*polynomials.normal_pair(*words[:2]), *polynomials.normal_pair(*words[2:]))
-        return [offset + noise for offset, noise in zip(offsets, noises, strict=True)]
+        pairs = (polynomials.normal_pair(next(words), next(words)) for _ in offsets[::2])
+        noises = [noise for pair in pairs for noise in pair]
+        return [offset + noise for offset, noise in zip(offsets, noises, strict=False)]
 
 
 class UniformScores(Scores):
@@ -103,15 +109,24 @@ class TabulatedScores(Scores):
     coefficients: Float[np.ndarray, "4 pieces"]
 
     @classmethod
-    def of(cls, noise: Noise) -> Self:
-        x = np.asarray(_quantiles(noise, _TABLE_LOG_ODDS))
-        before, start, end, after = x[:-3], x[1:-2], x[2:-1], x[3:]
-        cubic = (after - before) / 6 + (start - end) / 2
-        square = (before + end) / 2 - start
-        return cls(noise, np.array([start, end - start - square - cubic, square, cubic]))
+    def of(cls, noise: Noise) -> Self | None:
+        """The coarsest table that the CDF bears out, or None if none does."""
+        for pieces in _TABLE_PIECES:
+            log_odds = np.linspace(-_TABLE_REACH, _TABLE_REACH, pieces + 1)
+            x = quantiles_on_host(noise, log_odds)
+            before, start, end, after = x[:-3], x[1:-2], x[2:-1], x[3:]
+            cubic = (after - before) / 6 + (start - end) / 2
+            square = (before + end) / 2 - start
+            table = np.array([start, end - start - square - cubic, square, cubic])
+            middles = 0.5 ** np.arange(4) @ table
+            wanted = special.expit((log_odds[1:-2] + log_odds[2:-1]) / 2)
+            if np.abs(values_on_host(noise, middles)[1] - wanted).max() <= TABLE_TOLERANCE:
+                return cls(noise, table)
+        return None
 
     def score(self, offset: Array, v: Array) -> Array:
-        first, spacing = _TABLE_LOG_ODDS[1], _TABLE_LOG_ODDS[1] - _TABLE_LOG_ODDS[0]
+        spacing = 2 * _TABLE_REACH / (self.coefficients.shape[1] + 2)
+        first = spacing - _TABLE_REACH
         steps = polynomials.log((1 - v) / v) * float(1 / spacing)
         piece = jnp.floor(steps)
         index = piece.astype(jnp.int32) - round(first / spacing)
@@ -121,18 +136,20 @@ class TabulatedScores(Scores):
         return offset + (a + s * (b + s * (c + s * d)))
 
 
-_SHORTCUTS: dict[type, Callable[[Noise], Scores]] = {
+_SHORTCUTS: dict[type, Callable[[Noise], Scores | None]] = {
     Uniform: UniformScores,
     Exponential: ExponentialScores,
     Gumbel: GumbelScores,
 }
 
 
-def float32_sums(noise: Noise) -> Scores:
-    """The quickest float32 scores that are θ + ζ itself, for a standard noise."""
+def float32_sums(noise: Noise) -> Scores | None:
+    """The quickest float32 scores that are θ + ζ itself, for a standard noise, if any are right."""
+    if is_traced(noise):
+        return None
     if type(noise) is Normal:
         return NormalScores(noise)
-    return Scores(noise) if noise._has_quick_quantile else TabulatedScores.of(noise)
+    return Scores(noise) if has_quick_quantile(noise) else TabulatedScores.of(noise)
 
 
 def choose_scores(
@@ -140,8 +157,12 @@ def choose_scores(
 ) -> tuple[Scores, type]:
     """The scores and their type, for a standard noise and utilities in its units, at most 0."""
     scores = _SHORTCUTS.get(type(noise), float32_sums)(noise)
-    least_gap = np.min(-utilities, where=utilities < 0, initial=np.inf)
-    tie_rate = float32_tie_rate(scores, feedback, -utilities.min())
+    if scores is None or (is_traced(utilities) and feedback.m > 1):
+        return Scores(noise), np.float64
+    # A winner's precision does not depend on the spread, and an unknown gap is taken as wide.
+    known = np.zeros(1) if is_traced(utilities) else utilities
+    least_gap = np.min(-known, where=known < 0, initial=np.inf)
+    tie_rate = float32_tie_rate(scores, feedback, -known.min())
     if least_gap < LEAST_FLOAT32_GAP or not tie_rate <= TIE_LIMIT:
         return Scores(noise), np.float64
     return scores, np.float32
@@ -149,14 +170,15 @@ def choose_scores(
 
 def float32_tie_rate(scores: Scores, feedback: Feedback, spread: float) -> float:
     """An estimate, for equal utilities, of the share of rounds that a float32 tie would settle."""
-    x = np.asarray(_quantiles(scores.noise, _PROBE_LOG_ODDS))
+    x = quantiles_on_host(scores.noise, _PROBE_LOG_ODDS)
     if np.abs(x).max() > np.finfo(np.float32).max:
         return math.inf
     mass = np.diff(special.expit(_PROBE_LOG_ODDS))
     above = special.expit(-(_PROBE_LOG_ODDS[1:] + _PROBE_LOG_ODDS[:-1]) / 2)
     middle = (x[1:] + x[:-1]) / 2
-    # The winner's score gives two bits to its position. A ranked one may be lower by the spread.
-    step = scores.resolution(middle, spread) if feedback.m > 1 else 4 * scores.resolution(middle, 0)
+    # A ranked score may be lower than the winner's by the spread.
+    step = scores.resolution(middle, spread if feedback.m > 1 else 0)
+    step *= GROUP if feedback.m == 1 and feedback.k > GROUP else 1
     same_score = np.minimum(mass * step / np.maximum(np.diff(x), 1e-300), 1)
     same_draw = np.maximum(_float32_step(above), 2.0**-31)
     others = feedback.k - 2
@@ -167,6 +189,3 @@ def float32_tie_rate(scores: Scores, feedback: Feedback, spread: float) -> float
 
 def _float32_step(size: NDArray[np.float64]) -> NDArray[np.float64]:
     return 2.0 ** (np.ceil(np.log2(np.maximum(size, 1e-30))) - 24)
-
-
-_quantiles = briefly(Noise._logit_quantile)

@@ -1,12 +1,19 @@
-"""Race's test: betting against "this item is at least ε below that one". See docs/race.md."""
+"""The test that Race and Relay share: betting against "this item is at least ε below that one"."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum.algorithms import fields
+from jaxrum.protocol.problem import NOT_A_RUM, UNVERIFIED, Problem
+
+# Ten times the error in B − 1 that a verified search may have.
+_SEARCH_MARGIN = 1e-4
 # Each bet's odds are B^stake times the null's. Stake 1 suits a tie, and 2 a lead of ε.
 _STAKES = np.array([1.0, 2.0, 4.0, 12.0])
 _WEIGHTS = np.array([0.3, 0.48, 0.16, 0.06])
@@ -51,3 +58,39 @@ class Bets(NamedTuple):
         for bet in rest:
             first = jnp.where(bet > first, bet, first)
         return first
+
+
+def min_ar_field() -> Any:
+    def above_one(name: str, value: Any) -> float:
+        is_infinite = isinstance(value, float) and value == math.inf
+        number = math.inf if is_infinite else checks.real(name, value)
+        if number <= 1:
+            raise JaxrumError(f"{name} is a ratio that must be greater than 1, got {number:g}")
+        return number
+
+    return fields.setting("min_ar", above_one, default=None)
+
+
+def min_ar_from(problem: Problem, epsilon: float, name: str) -> float:
+    if problem.min_ar is None:
+        raise JaxrumError(
+            f"there is no noise to take Min-AR from here: give {name} a min_ar, such as "
+            f"e^ε = {math.exp(min(epsilon, 700))!r} for Plackett-Luce choices"
+        )
+    min_ar = 1 + (problem.min_ar(epsilon).value - 1) * (1 - _SEARCH_MARGIN)
+    if not min_ar > 1:
+        raise JaxrumError(
+            f"this noise's Min-AR is 1, as it is for any heavy tail, so {name} might never stop: "
+            "give it a min_ar. For m = 1 alone, the best item's least jaxrum.instance_min_ar "
+            "against the items ε or more below it will do"
+        )
+    return min_ar
+
+
+def caveats(problem: Problem, epsilon: float, min_ar: float | None) -> tuple[str, ...]:
+    if problem.min_ar is None or min_ar is None:
+        return (NOT_A_RUM,)
+    needed = problem.min_ar(epsilon)
+    if min_ar - 1 > (needed.value - 1) * (1 + 1e-9):
+        return (f"min_ar = {min_ar:.6g} is above this noise's {needed.value:.6g}.",)
+    return () if needed.verified else (UNVERIFIED.format("Min-AR"),)

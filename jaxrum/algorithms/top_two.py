@@ -1,0 +1,39 @@
+"""Top-two sampling with a transportation cost: T3C."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxrum._random import draws
+from jaxrum.algorithms.chernoff import ChernoffRule, RatingsSoFar
+
+
+class TopTwo(ChernoffRule):
+    """Draw a leader from the posterior, and rate it or its cheapest challenger, by a coin's toss.
+
+    It is right with probability 1 − δ, and about as frugal as `TrackAndStop`, whose arguments it
+    takes, with less to compute.
+
+    Example:
+        >>> model = jaxrum.Ratings([0.8, 0.5, 0.4], "bernoulli")
+        >>> jaxrum.simulate(0, jaxrum.TopTwo(0.01), model, runs=100).success_rate
+        1.0
+
+    References:
+        Shang, de Heide, Kaufmann, Ménard and Valko, "Fixed-Confidence Guarantees for Bayesian
+        Best-Arm Identification" (2020).
+    """
+
+    name: ClassVar[str] = "top-two"
+
+    def choose(self, key: Array, state: RatingsSoFar) -> Array:
+        posterior, tie, coin = draws.split(key, 3)
+        if self.family == "bernoulli":
+            drawn = draws.beta(posterior, 1 + state.sums, 1 + state.pulls - state.sums)
+        else:
+            spread = self._sigma / jnp.sqrt(jnp.maximum(state.pulls, 1))
+            drawn = state.means + spread * draws.normal(posterior, state.means.shape)
+        leader = jnp.argmax(drawn)
+        challenger = draws.argmax(tie, -self.evidence(state, leader))
+        return jnp.where(draws.uniform(coin) < 0.5, leader, challenger)[None]

@@ -1,0 +1,45 @@
+"""Track-and-Stop, with D-tracking."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxrum._random import draws
+from jaxrum.algorithms.chernoff import ChernoffRule, RatingsSoFar
+
+
+class TrackAndStop(ChernoffRule):
+    """Rate the items in the proportions that would be optimal if the means so far were the truth.
+
+    It is right with probability 1 − δ, and as δ → 0 no rule needs fewer ratings. Its results show
+    the characteristic time T*.
+
+    Args:
+        delta: The chance of failure that is allowed.
+        heuristic: Use the papers' threshold ln((1 + ln t)/δ), which stops about three times sooner
+            and carries no guarantee.
+        growth: A batch's share of an item's average ratings so far. 0 takes one step at a time.
+        family: ``"bernoulli"``, or ``"gaussian"``, which serves any sub-Gaussian ratings. Left out,
+            it follows the model.
+        sigma: The Gaussian family's scale. Left out, it is the model's.
+        max_rounds: Leave a run unfinished rather than ask for more ratings than this.
+
+    Example:
+        >>> model = jaxrum.Ratings([0.8, 0.5, 0.4], "bernoulli")
+        >>> jaxrum.simulate(0, jaxrum.TrackAndStop(0.01), model, runs=100).success_rate
+        1.0
+
+    References:
+        Garivier and Kaufmann, "Optimal Best Arm Identification with Fixed Confidence" (2016).
+    """
+
+    name: ClassVar[str] = "track-and-stop"
+
+    def choose(self, key: Array, state: RatingsSoFar) -> Array:
+        pulls, means = state.pulls, state.means
+        t, is_top = pulls.sum(), means == means.max()
+        is_starved = pulls.min() <= jnp.sqrt(t) - len(pulls) / 2
+        behind = t * self.optimal_weights(means)[0] - pulls
+        priority = jnp.where(is_top.sum() > 1, is_top, jnp.where(is_starved, -pulls, behind))
+        return draws.argmax(key, priority)[None]

@@ -1,0 +1,33 @@
+"""`jaxrum error`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from jaxrum._util.errors import JaxrumError
+from jaxrum.cli import options, runtime, settings_flags
+from jaxrum.cli.output import JsonFlag, print_result
+
+
+@settings_flags.taking(settings_flags.model, settings_flags.algorithm)
+def command(
+    settings: dict[str, Any],
+    engine: Annotated[str, typer.Option(help="auto or counts, which has the likelihood.")] = "auto",
+    runs: options.Runs = 20_000,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    json: JsonFlag = False,
+) -> None:
+    """Estimate an algorithm's chance of failure, however small it is."""
+    if engine not in ("auto", "counts"):
+        raise JaxrumError(f"rare errors are weighted on the counts engine, and not on {engine!r}")
+    runtime.start_jax()
+
+    from jaxrum.rare.estimate import error_probability
+    from jaxrum.study.model_settings import build_model
+    from jaxrum.study.settings import build_algorithm
+
+    given = {key: value for key, value in settings.items() if value is not None}
+    experiment = build_algorithm(given), build_model(given), runs
+    found = error_probability(seed, *experiment, tolerance=settings["tolerance"], threads=threads)
+    print_result(found, seed, json=json)

@@ -1,0 +1,1 @@
+"""What plain runs cannot see: rare errors, the gradient of success, and the worst instance."""

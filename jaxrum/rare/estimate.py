@@ -1,0 +1,271 @@
+"""`error_probability`: the chance of failure, however small, by importance sampling."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from jaxrum._util import checks, fingerprint
+from jaxrum._util.display import Displayed
+from jaxrum._util.intervals import Z95, binomial_interval
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.model import Model
+from jaxrum.rare import sampler
+from jaxrum.rare.weighted import Weighted
+from jaxrum.simulation.experiment import Experiment, seconds_a_run
+from jaxrum.simulation.remarks import EXCEEDS_DELTA
+from jaxrum.simulation.result import setting_lines, settings_of
+
+RUN_LIMIT = 10**7
+_PILOTS, _PILOT_RUNS = 3, (2000, 8000)
+# Plain runs see a way to fail with a chance of 10^-3 all but once in 10^8, if there are this many.
+_LEAST_PLAIN_RUNS, _SECONDS_FOR_PLAIN_RUNS = 20_000, 600
+# The evidence is thin below this effective sample size, or if one run carries more than this share.
+LEAST_EFFECTIVE_SIZE, LARGEST_SHARE = 100, 0.05
+_CONTRADICTION = 1e-3
+_LOG10 = math.log(10)
+
+
+class Sums(NamedTuple):
+    """Of the failing runs' weights."""
+
+    log_mean: float
+    relative_error: float
+    effective_size: float
+    largest_share: float
+
+    @classmethod
+    def of(cls, log_weights: np.ndarray, runs: int) -> "Sums":
+        if not len(log_weights):
+            return cls(-math.inf, math.inf, 0.0, math.nan)
+        shares = special.softmax(log_weights)
+        spread = max(shares @ shares - 1 / runs, 0.0) * runs / (runs - 1)
+        log_mean = special.logsumexp(log_weights) - math.log(runs)
+        return cls(
+            float(log_mean), math.sqrt(spread), float(1 / (shares @ shares)), float(shares.max())
+        )
+
+    def end(self, errors: float) -> float:
+        """The log of the estimate, this many standard errors away."""
+        factor = 1 + errors * self.relative_error
+        return self.log_mean + math.log(factor) if 0 < factor < math.inf else -math.inf
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class ErrorEstimate(Displayed):
+    """What `error_probability` found.
+
+    Attributes:
+        log10: log₁₀ of the chance of failure. It is −∞ only where the chance is proved to be 0.
+        log10_interval: Its 95% interval, by the normal approximation.
+        reliable: False when the evidence is thin, or a cross-check disagrees. `notes` says which.
+        method: ``"importance-sampling"``; ``"proof"``; ``"plain-runs"`` where those saw what the
+            proposal missed; or ``"upper-limit"``, where no run failed and `log10` is that limit.
+        relative_error: The estimate's standard error, as a share of it.
+        effective_sample_size: (ΣW)²/ΣW², over the failing runs' weights W.
+        largest_share: The largest weight's share of ΣW.
+        runs: The runs behind the estimate, apart from the pilots.
+        plain_runs: The runs of the cross-check, under the model itself.
+        plain_failures: How many of those failed.
+    """
+
+    log10: float
+    log10_interval: tuple[float, float]
+    reliable: bool
+    method: str
+    relative_error: float = math.nan
+    effective_sample_size: float = math.nan
+    largest_share: float = math.nan
+    runs: int = 0
+    plain_runs: int = 0
+    plain_failures: int = 0
+    notes: tuple[str, ...]
+    _experiment: Experiment
+
+    @property
+    def exceeds_delta(self) -> bool:
+        """Whether the whole interval lies above the δ that the algorithm promises."""
+        delta = getattr(self._experiment.algorithm, "delta", None)
+        return bool(delta and self.log10_interval[0] > math.log10(delta))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The settings and the figures as plain values: what ``jaxrum error --json`` prints."""
+        figures = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        listed = {name: list(figures[name]) for name in ("log10_interval", "notes")}
+        settings = settings_of(self._experiment.model, self._experiment.algorithm)
+        return settings | figures | listed | {"exceeds_delta": self.exceeds_delta}
+
+    def _lines(self) -> list[tuple[str, str]]:
+        return [
+            *[("warning", f"{EXCEEDS_DELTA}.")] * self.exceeds_delta,
+            *setting_lines(self._experiment)[:2],
+            *error_lines(self),
+        ]
+
+
+def error_lines(found: ErrorEstimate) -> list[tuple[str, str]]:
+    low, high = map(power_of_ten, found.log10_interval)
+    error = {"proof": "exactly 0", "upper-limit": f"below {high}, with 97.5% confidence"}.get(
+        found.method, f"{power_of_ten(found.log10)} (approximate 95% interval {low} to {high})"
+    )
+    lines = [("error", error), ("reliable", "yes" if found.reliable else "NO")]
+    if found.effective_sample_size > 0:
+        evidence = (
+            f"effective sample size {found.effective_sample_size:,.0f} of {found.runs:,} weighted "
+            f"runs; the largest carries {found.largest_share:.1%}"
+        )
+        lines.append(("evidence", evidence))
+    if found.plain_runs:
+        lines.append(("plain runs", f"{found.plain_failures:,} of {found.plain_runs:,} failed"))
+    return lines + [("note", note) for note in found.notes]
+
+
+def power_of_ten(log10: float) -> str:
+    """A chance as text, even where no float could hold it."""
+    if log10 > -300:
+        return f"{10**log10:.3g}"
+    return "0" if log10 == -math.inf else f"{10 ** (log10 % 1):.2f}e{math.floor(log10)}"
+
+
+def error_probability(
+    key: Any,
+    algorithm: Algorithm,
+    model: Model,
+    runs: int = 20_000,
+    *,
+    tolerance: float | None = None,
+    threads: int | None = None,
+) -> ErrorEstimate:
+    """Estimate the chance that a run fails, even if that is 10^-65.
+
+    Runs are drawn from laws under which failure is common, and weighted back, so the estimate is
+    unbiased. Those laws are tuned on pilot runs, and the estimate is made on fresh ones. It works
+    for any algorithm, on any model that the `counts` engine serves. An unfinished run is a failure.
+
+    Args:
+        key: A JAX key, or an integer seed.
+        algorithm: Any algorithm.
+        model: One fixed instance.
+        runs: The runs of the estimate. Pilots and a plain cross-check about double the cost.
+        tolerance: As in `simulate`.
+        threads: As in `simulate`.
+
+    Returns:
+        The estimate, in logs. Read `reliable` before you quote it.
+
+    Example:
+        >>> found = jaxrum.error_probability(0, jaxrum.SeqPB(4, 0.2, 0.1), jaxrum.RUM("b1"))
+        >>> round(found.log10), found.reliable
+        (-65, True)
+    """
+    runs = checks.whole("runs", runs, least=100, most=RUN_LIMIT)
+    return estimate(sampler.exact_experiment(algorithm, model, tolerance), key, runs, threads)
+
+
+def estimate(experiment: Experiment, key: Any, runs: int, threads: int | None) -> ErrorEstimate:
+    notes = experiment.model.notes()
+    engine = sampler.first_proposal(experiment, sampler.law_of(experiment))
+    if engine.alternatives is None and _always_finishes(experiment):
+        proof = "Every item meets the goal, and the schedule is fixed, so no run can fail."
+        return ErrorEstimate(
+            log10=-math.inf, log10_interval=(-math.inf, -math.inf), reliable=True, method="proof",
+            notes=(proof, *notes), _experiment=experiment,
+        )  # fmt: skip
+
+    pilots = []
+    for use in range(2, 2 + _PILOTS):
+        (pilot,) = sampler.batches(
+            experiment, engine, key, use, int(np.clip(runs // 8, *_PILOT_RUNS)), threads
+        )
+        pilots.append(Sums.of(engine.log_weights(pilot.ledgers)[pilot.failed], len(pilot.failed)))
+        engine = engine.tuned(pilot.ledgers, pilot.failed)
+    log_weights, of_furthest = [], []
+    for batch in sampler.batches(experiment, engine, key, 1, runs, threads):
+        ledgers = batch.ledgers._replace(log_ratios=batch.ledgers.log_ratios[batch.failed])
+        log_weights.append(engine.log_weights(ledgers))
+        of_furthest.append(_share_of_furthest(engine, ledgers.log_ratios, log_weights[-1]))
+    weights = np.concatenate(log_weights)
+    sums = Sums.of(weights, runs)
+
+    affordable = _SECONDS_FOR_PLAIN_RUNS / (seconds_a_run(experiment) or 1e-9)
+    plain_runs = int(max(1, min(max(runs, _LEAST_PLAIN_RUNS), affordable)))
+    failures = int(
+        np.sum(~experiment.run(key, plain_runs, progress=False, threads=threads).success)
+    )
+    left_out = sampler.pairs_of(experiment)[1] * (
+        len(weights) and special.softmax(weights) @ np.concatenate(of_furthest)
+    )
+    doubts = list(_doubts(sums, pilots, failures, plain_runs, left_out))
+
+    method, point, ends = "importance-sampling", sums.log_mean, (sums.end(-Z95), sums.end(Z95))
+    with np.errstate(divide="ignore"):
+        plain_ends = tuple(np.log(binomial_interval(failures, plain_runs)))
+    if doubts and failures:
+        method, point, ends = "plain-runs", math.log(failures / plain_runs), plain_ends
+        doubts.append("The figures are therefore those of the plain runs, with an exact interval.")
+    elif not len(weights):
+        method, point, ends = "upper-limit", plain_ends[1], plain_ends
+    low, high = (min(float(end), 0.0) / _LOG10 for end in ends)
+    return ErrorEstimate(
+        log10=min(float(point), 0.0) / _LOG10,
+        log10_interval=(low, high),
+        reliable=not doubts,
+        method=method,
+        relative_error=sums.relative_error,
+        effective_sample_size=sums.effective_size,
+        largest_share=sums.largest_share,
+        runs=runs,
+        plain_runs=plain_runs,
+        plain_failures=failures,
+        notes=(*doubts, *notes),
+        _experiment=experiment,
+    )
+
+
+def _always_finishes(experiment: Experiment) -> bool:
+    """A user's `workload` is only a promise, so this is known of the built-in algorithms alone."""
+    rounds = experiment.algorithm.workload(experiment.model.n).rounds
+    is_fixed = rounds is not None and rounds <= experiment.max_rounds
+    return is_fixed and not fingerprint.users_code(experiment.algorithm)
+
+
+def _share_of_furthest(
+    engine: Weighted, log_ratios: np.ndarray, log_weights: np.ndarray
+) -> np.ndarray:
+    """How far each run is owed to one of the furthest rivals that have an alternative."""
+    if engine.alternatives is None:
+        return np.zeros(len(log_weights))
+    pairs, sizes = engine.alternatives.pairs, len(engine.alternatives.sizes)
+    furthest = np.unique(pairs[-(sampler.MOST_PAIRS // 4) :], axis=0)
+    parts = 2 + np.flatnonzero(np.repeat((pairs[:, None] == furthest).all(2).any(1), sizes))
+    return (
+        np.exp(log_ratios[:, parts] + log_weights[:, None]) @ engine.shares[parts] / len(furthest)
+    )
+
+
+def _doubts(
+    sums: Sums, pilots: list[Sums], failures: int, plain_runs: int, left_out: float
+) -> Iterator[str]:
+    if not sums.effective_size:
+        yield "No weighted run failed, so only an upper limit is known."
+    elif sums.effective_size < LEAST_EFFECTIVE_SIZE:
+        yield (
+            f"The effective sample size is under {LEAST_EFFECTIVE_SIZE}, so the estimate may be "
+            "far too small: try more runs."
+        )
+    elif sums.largest_share > LARGEST_SHARE:
+        yield f"One run carries over {LARGEST_SHARE:.0%} of the estimate: try more runs."
+    low, high = (min(math.exp(sums.end(errors)), 1.0) for errors in (-3, 3))
+    too_many = failures and special.bdtrc(failures - 1, plain_runs, high) < _CONTRADICTION
+    if too_many or special.bdtr(failures, plain_runs, low) < _CONTRADICTION:
+        yield "Plain runs fail more or less often than the estimate allows."
+    is_larger = (p.end(-3) > sums.end(3) or p.log_mean > sums.log_mean + 2 * _LOG10 for p in pilots)
+    if sums.effective_size and any(is_larger):
+        yield "A pilot, under another proposal, found a much larger error."
+    if left_out > LARGEST_SHARE:
+        yield f"Only the closest {sampler.MOST_PAIRS} rivals were favoured, but others matter too."
+    if plain_runs < _LEAST_PLAIN_RUNS:
+        yield f"Only {plain_runs:,} plain runs could be afforded, too few to cross-check it."

@@ -1,0 +1,191 @@
+"""Error and regret against rounds: the observer that records them, and their sums over runs."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from jaxrum._util import checks
+from jaxrum._util.errors import JaxrumError
+from jaxrum._util.intervals import binomial_interval
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import ROUND_LIMIT, Query
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.observer import Observer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CHECKPOINT_LIMIT = 10_000
+# Runs times checkpoints in one call, at 17 bytes each.
+POINT_LIMIT = 5 * 10**7
+
+
+def checked_checkpoints(checkpoints: Any) -> NDArray[np.int64]:
+    if isinstance(checkpoints, str) or not hasattr(checkpoints, "__len__") or not len(checkpoints):
+        raise JaxrumError(f"checkpoints must be a list of numbers of rounds, got {checkpoints!r}")
+    if len(checkpoints) > CHECKPOINT_LIMIT:
+        raise JaxrumError(
+            f"{len(checkpoints):,} checkpoints are too many to hold: the limit is "
+            f"{CHECKPOINT_LIMIT:,}, and a logarithmic spacing needs far fewer"
+        )
+    rounds = np.array([checks.whole("a checkpoint", t, 0, ROUND_LIMIT) for t in checkpoints])
+    for place in np.flatnonzero(np.diff(rounds) <= 0)[:1]:
+        raise JaxrumError(
+            f"checkpoints must increase, but {rounds[place + 1]:,} follows {rounds[place]:,}"
+        )
+    return rounds
+
+
+class Points(NamedTuple):
+    """A run's values at each checkpoint."""
+
+    missed: Any
+    simple_regret: Any
+    regret: Any
+
+
+class AtCheckpoints(Observer):
+    """At checkpoint t, a run's answer is the one after its last step that ended by round t."""
+
+    algorithm: Algorithm
+    checkpoints: Any
+    tolerance: Any
+
+    def init(self, model: Model) -> Any:
+        return jnp.int64(0), None, jnp.zeros(len(self.checkpoints))
+
+    def start(self, value: Any, model: Model, state: Any) -> Any:
+        def repeat(answer: Array) -> Array:
+            return jnp.broadcast_to(answer, (len(self.checkpoints), *jnp.shape(answer)))
+
+        return value[0], jax.tree.map(repeat, self.algorithm.answer(state)), value[2]
+
+    def update(self, value: Any, model: Model, state: Any, query: Query, tally: Array) -> Any:
+        before, answers, regret = value
+        asked = query.rounds.sum()
+
+        def renew(old: Array, new: Array) -> Array:
+            is_later = jnp.expand_dims(self.checkpoints >= before + asked, range(1, old.ndim))
+            return jnp.where(is_later, new, old)
+
+        # A step that straddles a checkpoint is charged in proportion.
+        spent = jnp.where(query.rounds > 0, query.rounds * self._costs(model, query), 0.0).sum()
+        regret += spent / jnp.maximum(asked, 1) * jnp.clip(self.checkpoints - before, 0, asked)
+        return before + asked, jax.tree.map(renew, answers, self.algorithm.answer(state)), regret
+
+    def finish(self, value: Any, model: Model, state: Any) -> Points:
+        played, answers, regret = value
+        goal, cost = self.algorithm.goal, model.regret_gaps[self.algorithm.best(state)]
+        return Points(
+            ~jax.vmap(lambda answer: goal.is_met(answer, model, self.tolerance))(answers),
+            jax.vmap(lambda answer: goal.gap(answer, model))(answers),
+            regret + cost * jnp.maximum(self.checkpoints - played, 0),
+        )
+
+    def _costs(self, model: Model, query: Query) -> Array:
+        """One round of each row."""
+        gaps = model.regret_gaps
+        costs = jnp.mean(gaps[query.subsets], axis=1, where=query.mask)
+        if self.algorithm.feedback.kind == "borda":  # the opponent's cost, on average
+            return (costs + (gaps.sum() - costs) / (len(gaps) - 1)) / 2
+        return costs
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Curve:
+    """Means over the runs, with a value for each checkpoint in every array.
+
+    Attributes:
+        rounds: The checkpoints.
+        error: The share of runs whose answer misses the goal, finished or not.
+        error_low: The lower end of its exact 95% interval, at that one checkpoint.
+        error_high: The upper end.
+        simple_regret: How far the answer falls short of the best.
+        simple_regret_se: Its standard error.
+        regret: The cost of all rounds so far. A round costs the mean gap of the items that it
+            plays, and a run that has stopped is charged its answer's gap for each later round.
+        regret_se: Its standard error.
+    """
+
+    rounds: NDArray[np.int64]
+    error: NDArray[np.float64]
+    error_low: NDArray[np.float64]
+    error_high: NDArray[np.float64]
+    simple_regret: NDArray[np.float64]
+    simple_regret_se: NDArray[np.float64]
+    regret: NDArray[np.float64]
+    regret_se: NDArray[np.float64]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each checkpoint."""
+        import pandas as pd
+
+        return pd.DataFrame(vars(self))
+
+
+@dataclasses.dataclass(frozen=True)
+class CurveSums:
+    """Exact sums, which add up to the same curve over any split of the runs."""
+
+    runs: int
+    sums: dict[str, list[Fraction]]
+    """For each quantity and each square. One that is NaN is left out."""
+
+    @classmethod
+    def of(cls, points: Points) -> Self:
+        sums = {"missed": list(map(Fraction, points.missed.sum(axis=0).tolist()))}
+        for name in ("simple_regret", "regret"):
+            if np.isfinite(values := getattr(points, name)).all():
+                sums |= {name: _exact_sums(values), f"{name}_squared": _exact_sums(values**2)}
+        return cls(len(points.missed), sums)
+
+    def __add__(self, other: "CurveSums") -> "CurveSums":
+        shared = (name for name in self.sums if name in other.sums)
+        sums = {name: np.add(self.sums[name], other.sums[name]).tolist() for name in shared}  # type: ignore[arg-type]
+        return CurveSums(self.runs + other.runs, sums)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"runs": self.runs, "sums": {k: list(map(str, v)) for k, v in self.sums.items()}}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        return cls(record["runs"], {k: list(map(Fraction, v)) for k, v in record["sums"].items()})
+
+    def curve(self, checkpoints: NDArray[np.int64]) -> Curve:
+        missed = list(map(int, self.sums["missed"]))
+        low, high = np.transpose([binomial_interval(count, self.runs) for count in missed])
+        regrets = (*self._mean("simple_regret", len(missed)), *self._mean("regret", len(missed)))
+        return Curve(checkpoints, np.divide(missed, self.runs), low, high, *regrets)
+
+    def _mean(self, name: str, points: int) -> NDArray[np.float64]:
+        if name not in self.sums:
+            return np.full((2, points), math.nan)
+        runs, rows = self.runs, []
+        for total, squares in zip(self.sums[name], self.sums[f"{name}_squared"], strict=True):
+            spread = squares - total**2 / runs
+            spread = 0 if spread < squares / 10**15 else spread  # the squares' own rounding
+            error = math.sqrt(spread / (runs * (runs - 1))) if runs > 1 else math.nan
+            rows.append((float(total / runs), error))
+        return np.transpose(rows)
+
+
+def _exact_sums(values: NDArray[np.float64]) -> list[Fraction]:
+    """Each column's sum, from whole-number halves of the mantissas, gathered by exponent."""
+    mantissa, exponent = np.frexp(values)
+    whole, least = np.ldexp(mantissa, 53).astype(np.int64), int(exponent.min())
+    span, columns = int(exponent.max()) - least + 1, values.shape[1]
+    slot = (np.arange(columns) * span + exponent - least).ravel()
+    high, low = (
+        np.bincount(slot, part.ravel(), columns * span).reshape(columns, span).astype(np.int64)
+        for part in (whole >> 27, whole & (2**27 - 1))
+    )
+    totals = ((high.astype(object) << 27) + low) @ (1 << np.arange(span).astype(object))
+    return [total * Fraction(2) ** (least - 53) for total in totals]

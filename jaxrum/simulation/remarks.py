@@ -1,0 +1,71 @@
+"""The sentences that go with a result: why no guarantee covers it, and what else to know."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxrum._util import fingerprint
+from jaxrum._util.intervals import binomial_interval
+from jaxrum.protocol.algorithm import Algorithm
+from jaxrum.protocol.feedback import ROUND_LIMIT
+from jaxrum.protocol.model import Model
+from jaxrum.protocol.problem import Problem
+from jaxrum.simulation.step import IDLE_STEP_LIMIT
+from jaxrum.simulation.summary import Summary
+
+EXCEEDS_DELTA = "The measured error is significantly above δ"
+# A subclass may replace these, and still be the algorithm that was proved.
+_ONLY_LABELS = {"name", "notes", "figures", "caveats", "settings", "spec", "workload", "survivors"}
+
+
+def caveats(algorithm: Algorithm, problem: Problem, model: Model) -> tuple[str, ...]:
+    """The algorithm's own, unless they were written for steps that a subclass has replaced."""
+    own = algorithm.caveats(problem, model)
+    parts = (node for node in fingerprint.nodes(algorithm) if isinstance(node, Algorithm))
+    return own or tuple(sentence for part in parts for sentence in _replaced_steps(type(part)))
+
+
+def _replaced_steps(cls: type) -> Iterator[str]:
+    for base in cls.__mro__:
+        if "caveats" in vars(base) or not fingerprint.is_users(base):
+            return
+        inherited = (name for name in vars(base) if any(hasattr(b, name) for b in base.__bases__))
+        steps = (name for name in inherited if name not in _ONLY_LABELS and name[:2] != "__")
+        is_code = (n for n in steps if callable(getattr(base, n)) or n in ("goal", "feedback"))
+        if name := next(is_code, None):
+            yield f"{base.__name__} replaces `{name}`, so its parent's proof does not cover it."
+
+
+def exceeds_delta(algorithm: Algorithm, summary: Summary) -> bool:
+    """Whether the whole 95% interval of the error lies above the δ that the algorithm promises."""
+    delta = getattr(algorithm, "delta", None)
+    return bool(delta and binomial_interval(summary.errors, summary.runs)[0] > delta)
+
+
+def notes(experiment: Any, summary: Summary, stalled: int, *, tied: bool) -> Iterator[str]:
+    algorithm, cap = experiment.algorithm, experiment.max_rounds
+    delta = getattr(algorithm, "delta", None)
+    if exceeds_delta(algorithm, summary):
+        yield f"{EXCEEDS_DELTA} = {delta:g}."
+    yield from (*experiment.caveats, *algorithm.notes(), *experiment.model.notes())
+    if capped := summary.runs - summary.finished - stalled:
+        advice = " Raise max_rounds." if cap < ROUND_LIMIT else ""
+        advice = " The best items are tied, so no cap is enough." if tied else advice
+        yield (
+            f"{capped:,} runs reached the cap of {cap:,} rounds. They count "
+            f"neither as successes nor towards the rounds.{advice}"
+        )
+    if stalled:
+        yield (
+            f"{stalled:,} runs are unfinished because the algorithm asked for a negative "
+            f"number of rounds, or for none {IDLE_STEP_LIMIT:,} times running."
+        )
+    if delta and not experiment.caveats and binomial_interval(0, summary.runs)[1] > delta:
+        yield f"{summary.runs:,} runs are too few to show an error below δ = {delta:g}."
+
+
+def on_curve(curve: Any) -> tuple[str, ...]:
+    if curve is None or not np.isnan(curve.regret).any():
+        return ()
+    return ("Regret is measured from the Condorcet winner. A matrix has none here, so it is NaN.",)
