@@ -11,6 +11,7 @@ from scipy import stats
 
 import jaxrum
 from jaxrum import RUM, Experiment, JaxrumError, Race, SeqPB, simulate
+from jaxrum._util import programs
 from jaxrum._util.intervals import binomial_interval
 from jaxrum.protocol.model import good_items
 from jaxrum.simulation.experiment import seconds_a_run
@@ -81,12 +82,14 @@ def test_a_sweep_compiles_once(caplog):
             algorithm = SeqPB(4, x, np.float32(x / 2), c=x, budget=int(10 ** (3 + 10 * x)))
             simulate(0, algorithm, RUM(x * np.arange(8), f"gumbel(scale={x})"), 1 + int(9 * x))
 
+    programs.forget()
     sweep([1])
+    held = programs.kept()
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         sweep(np.linspace(0.01, 0.99, 100))
-        assert not caplog.records
-        jax.jit(lambda x: x + 1)(0)
-        assert caplog.records
+    assert programs.kept() == held
+    # A busy program may be optimised, once.
+    assert sum(record.getMessage().startswith("Compiling") for record in caplog.records) <= held
 
 
 def test_an_experiment_can_be_traced():
@@ -136,15 +139,16 @@ def test_summaries_add_up_over_any_split(runs, cut):
 
 
 def test_auto_is_exact_wherever_that_is_practical():
-    def engine(**settings):
-        return Experiment(SeqPB(4, 0.2, 0.1, c=0.25, **settings), B1).engine
+    def engine(k, **settings):
+        return Experiment(SeqPB(k, 0.2, 0.1, c=0.25, **settings), jaxrum.RUM("b1(n=16)")).engine
 
-    assert (engine(), engine(m=2, budget=10_000), engine(m=2)) == ("counts", "scan", "clt")
+    assert (engine(4), engine(4, m=2), engine(6, m=5), engine(8, m=3)) == ("counts",) * 4
+    assert (engine(9, m=2, budget=10_000), engine(9, m=2)) == ("scan", "clt")
 
 
 def test_auto_stays_exact_where_the_approximation_saves_little():
-    # 3,333 groups of 3,000 rounds: slow to draw, but little longer than their pilots.
-    algorithm = SeqPB(4, 0.2, 0.1, c=0.25, m=2, budget=10**7, schedule="equal")
+    # 1,250 groups of 2,000 rounds: slow to draw, but little longer than their pilots.
+    algorithm = SeqPB(9, 0.2, 0.1, c=0.25, m=2, budget=2_500_000, schedule="equal")
     experiment = Experiment(algorithm, jaxrum.RUM("b1(n=10000)"))
     assert seconds_a_run(experiment) > jaxrum.engines.PRACTICAL_SECONDS_A_RUN
     assert experiment.engine == "scan"

@@ -1,7 +1,9 @@
 """The look that every figure shares. No global Matplotlib setting is changed."""
 
+import base64
 import contextlib
 import io
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 _DASHES = ("-", "-.", ":")
 # One column of a two-column journal.
 COLUMN_INCHES = 3.3
+_DOTS_AN_INCH = 200
 
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -80,4 +83,20 @@ def save(figure: Figure, path: str | Path) -> None:
         raise JaxrumError(f"cannot draw to {path}: end the name in .png, .pdf or .svg")
     path.parent.mkdir(parents=True, exist_ok=True)
     with style():
-        figure.savefig(path, dpi=200)
+        figure.savefig(path, dpi=_DOTS_AN_INCH)
+
+
+def embedded(figure: Figure) -> dict[str, Any]:
+    """For a page: a data URL and a width. `png` has the figure's bytes."""
+    png, svg = io.BytesIO(), io.BytesIO()
+    with style(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing from")
+        figure.savefig(png, format="png", dpi=_DOTS_AN_INCH)
+        figure.set_layout_engine("none")  # laying out is half the cost, and it is done
+        if any("missing from" in str(warning.message) for warning in caught):
+            # The figure's font lacks a script, so the page leaves its text to the browser's fonts.
+            with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+                figure.savefig(svg, format="svg", metadata={"Date": None})
+    kind, image = ("svg+xml", svg) if svg.tell() else ("png", png)
+    source = f"data:image/{kind};base64,{base64.b64encode(image.getvalue()).decode()}"
+    return {"source": source, "width": round(figure.get_figwidth() * 100), "png": png.getvalue()}

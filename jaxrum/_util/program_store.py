@@ -192,7 +192,8 @@ def _describe(value: Any, inputs: set[int]) -> Any:
     if isinstance(value, tuple | list):
         return _describe(kind, inputs), [_describe(entry, inputs) for entry in value]
     if dataclasses.is_dataclass(value):
-        return _describe(kind, inputs), _describe(vars(value), inputs)
+        held = {field.name: vars(value).get(field.name) for field in dataclasses.fields(value)}
+        return _describe(kind, inputs), _describe(held, inputs)
     if callable(value):
         raise _NotOurs
     return repr(value)

@@ -139,7 +139,8 @@ class _Program:
             return jax.tree.leaves(value)
 
         flat.__name__ = self._function.__name__
-        trace = functools.cache(lambda: jax.jit(flat).trace(*leaves))
+        # Unused arguments are kept, so that the lowered text tells which argument goes where.
+        trace = functools.cache(lambda: jax.jit(flat, keep_unused=True).trace(*leaves))
         lower = functools.cache(lambda: trace().lower())
         name = program_store.name_by_description(
             leaves, self._function, self._effort, arguments, static

@@ -63,16 +63,21 @@ def latex(header: Sequence[str], rows: Rows, comment: str = "") -> str:
     return "\n".join([*top, *map(line, cells), r"\bottomrule", r"\end{tabular}", ""])
 
 
+def in_markdown(text: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~!#@]|:(?=//))", r"\\\1", printable(text))
+
+
 def markdown(header: Sequence[str], rows: Rows) -> str:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |\n"
 
-    def escaped(cells: Sequence[Any]) -> Iterable[str]:
-        return (re.sub(r"([\\`*_\[\]<>|&$~!#@]|:(?=//))", r"\\\1", printable(c)) for c in cells)
-
     cells = [list(map(str, row)) for row in rows]
     rule = ("---:" if is_number else "---" for is_number in _numeric_columns(header, cells))
-    return line(escaped(header)) + line(rule) + "".join(line(escaped(row)) for row in cells)
+    return (
+        line(map(in_markdown, header))
+        + line(rule)
+        + "".join(line(map(in_markdown, row)) for row in cells)
+    )
 
 
 def csv_bytes(header: Sequence[str], rows: Rows) -> bytes:

@@ -22,6 +22,15 @@ def count_option(help_text: str) -> Any:
     return typer.Option(parser=_count, metavar="INTEGER", help=help_text)
 
 
+def list_option(help_text: str) -> Any:
+    """Names with commas. The flag may be given again, as when an error's advice is followed."""
+    return typer.Option(metavar="TEXT", help=help_text)
+
+
+def joined(given: Any) -> Any:
+    return ",".join(given) if isinstance(given, list) else given
+
+
 Utilities = Annotated[
     str | None,
     typer.Option(help="b1, g1, geo, arith, random-uniform, random-normal, or numbers: 0.8,0.6."),
@@ -46,12 +55,16 @@ Format = Annotated[
     Text,
     typer.Option(
         help="The data's format, if it cannot be told: preflib, orders, ranks, rankings, choices, "
-        "battles, matrix, ratings or rating-counts."
+        "wide-choices, battles, matrix, ratings or rating-counts."
     ),
 ]
-Columns = Annotated[Text, typer.Option(help="The data's columns, as in item=brand,chosen=bought.")]
+Columns = Annotated[
+    list[str] | None, list_option("The data's columns, as in item=brand,chosen=bought.")
+]
 Levels = Annotated[Text, typer.Option(help="Named ratings, worst first, as in poor,fair,good.")]
-Ignore = Annotated[Text, typer.Option(help="The data's columns to leave out, as in age,town.")]
+Ignore = Annotated[
+    list[str] | None, list_option("The data's columns to leave out, as in age,town.")
+]
 Zero = Annotated[Text, typer.Option(help="What a rank of 0 means: unranked or first.")]
 Decimal = Annotated[Text, typer.Option(help="The data's decimal mark: point or comma.")]
 Encoding = Annotated[Text, typer.Option(help="The data's encoding, such as shift_jis.")]

@@ -79,7 +79,7 @@ def taking(*groups: Callable[..., None]) -> Callable[[Callable[..., None]], Call
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def with_flags(**given: Any) -> None:
-            command({flag.name: given.pop(flag.name) for flag in shared}, **given)
+            command({flag.name: options.joined(given.pop(flag.name)) for flag in shared}, **given)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in (*shared, *own)]

@@ -6,10 +6,6 @@ from scipy import special
 from jaxrum.data.records import Floats
 
 DRAWS = 100_000
-NOTE = (
-    "Intervals and P(best) use the normal approximation, and take the observations to be "
-    "independent. P(best) is computed to within about 0.003."
-)
 # An item this many standard errors below the best is left out.
 _HOPELESS = 6.0
 _PAIRS_A_BATCH = 1000
@@ -64,4 +60,6 @@ def _integrated(means: Floats, errors: Floats) -> Floats:
 
 def format_chance(chance: float) -> str:
     """An approximation cannot show that a chance is 0 or 1."""
+    if np.isnan(chance):
+        return "-"
     return "<0.001" if chance < 0.001 else ">0.999" if chance > 0.999 else f"{chance:.3f}"

@@ -17,9 +17,9 @@ RANKING_TIES = {
     "an approximate likelihood)",
     "stop": "only the places before the first tie count",
 }
+_APPROXIMATE = "an approximate likelihood, whose plain standard errors are on the wide side"
 BATTLE_TIES = {
-    "half": "each is half a win for either side (an approximate likelihood, whose standard errors "
-    "are on the wide side)",
+    "half": f"each is half a win for either side ({_APPROXIMATE})",
     "drop": "they are left out",
 }
 # The most places that filling in the unlisted items may make.
@@ -41,7 +41,7 @@ class Conventions:
 
     def notes(self, data: Comparisons) -> list[str]:
         """A sentence for each convention that these data call on."""
-        notes = []
+        notes = fractions_note(data)
         if partial := partial_ballots(data, self.unlisted):
             notes.append(partial_note(partial, self.unlisted))
         if tied := self.tied_orders(data):
@@ -72,7 +72,13 @@ class Conventions:
             is_last = group == group[data.starts[1:] - 1][order]
             more_below = (self.unlisted == "last") & (data.sizes < len(data.items))
             decided = data.tied & (~is_last | more_below[order])
-        return round(data.counts[np.unique(order[decided])].sum())
+        return round(data.design.unweighted(data.counts)[np.bincount(order, decided) > 0].sum())
+
+
+def fractions_note(data: Comparisons) -> list[str]:
+    counts = 2 * data.design.unweighted(data.counts)
+    is_shared = data.kind == "battles" and not np.allclose(counts, np.round(counts), rtol=0)
+    return [f"Battles are shared between their sides ({_APPROXIMATE})."] * is_shared
 
 
 def checked_unlisted(data: Comparisons, unlisted: str | None) -> str:

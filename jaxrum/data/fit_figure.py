@@ -1,6 +1,7 @@
 """A fit as a picture."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,14 +9,13 @@ from matplotlib.figure import Figure
 from jaxrum._util import checks, plotting
 from jaxrum._util.intervals import Z95
 from jaxrum.data.chances import format_chance
-from jaxrum.data.fit_result import Fit
-from jaxrum.data.records import shorten
+from jaxrum.data.records import ELO_CENTRE, ELO_FACTOR, shorten
 
 _MOST_ROWS = 200
 
 
 @plotting.style()
-def draw(fit: Fit, path: str | Path | None, top: int) -> Figure:
+def draw(fit: Any, path: str | Path | None, top: int, *, elo: bool) -> Figure:
     """The leading items' estimates with 95% intervals, beside each one's chance of being best."""
     order = np.argsort(-fit.utilities, kind="stable")[: min(checks.whole("top", top), _MOST_ROWS)]
     rows, errors = np.arange(len(order)), fit.standard_errors[order]
@@ -23,12 +23,16 @@ def draw(fit: Fit, path: str | Path | None, top: int) -> Figure:
     figure = plotting.Drawing(figsize=(8, 1.3 + 0.22 * len(order)))
     ratios = [3, 1] if known else [1]
     axes = figure.subplots(1, len(ratios), sharey=True, width_ratios=ratios, squeeze=False)[0]
-    axes[0].errorbar(fit.model.merits[order], rows, xerr=Z95 * errors if known else None, fmt="o")
+    centre, factor = (ELO_CENTRE, ELO_FACTOR) if elo else (0, 1)
+    reach = factor * Z95 * errors if known else None
+    axes[0].errorbar(centre + factor * fit.model.merits[order], rows, xerr=reach, fmt="o")
     axes[0].set_yticks(rows, [plotting.plain(shorten(fit.data.items[i], 40)) for i in order])
     axes[0].set_ylim(len(order) - 0.5, -0.5)
     noise = fit.settings.get("noise")
     measure = plotting.plain(f"utility under {noise} noise") if noise else "mean rating"
-    axes[0].set_xlabel(measure + ", with approximate 95% interval" * known)
+    axes[0].set_xlabel(
+        ("Elo score" if elo else measure) + ", with approximate 95% interval" * known
+    )
     if known:
         chances = fit.chance_best[order]
         bars = axes[1].barh(rows, chances, height=0.6, color=plotting.COLOURS[1])

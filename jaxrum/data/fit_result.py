@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxrum._util import checks, tabular
 from jaxrum._util.intervals import Z95
-from jaxrum.data import chances, saved_model
+from jaxrum.data import chances, leaderboard, saved_model
 from jaxrum.data.chances import format_chance
-from jaxrum.data.records import Data, Floats, shorten
+from jaxrum.data.records import ELO_CENTRE, ELO_FACTOR, Data, Floats, shorten
+from jaxrum.data.uncertainty import Uncertainty
 from jaxrum.protocol.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+_ON_REQUEST = (
+    "P(best) among so many items takes a dense step, which is made on request: use --json, "
+    "--leaderboard or `chance_best`."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -28,24 +35,26 @@ class Fit:
         data: What was read.
         model: The fitted model, for `simulate`: a `RUM`, or `Ratings` for ratings.
         utilities: One for each of `items`, with mean 0. For ratings, the mean ratings, centred.
-        covariance: Of the estimates, from the observed information. Ratings of different items
-            are independent, and it is then the vector of variances. NaN where it is unknown.
+        coefficients: Each feature's, for one unit of it, and ``position`` if that was asked for.
         log_likelihood: The natural logarithm, in total, without the prior.
         exact: False if the likelihood is approximate; `notes` says how.
         notes: How the data were read, and what is approximate.
         warnings: What needs attention, such as another reading that changes the best item.
         settings: The noise, the prior and the conventions.
+        elo: Whether tables and figures are on the Elo scale.
     """
 
     data: Data
     model: Model
     utilities: Floats
-    covariance: Floats
     log_likelihood: float
     exact: bool
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     settings: dict[str, Any]
+    _uncertainty: Uncertainty
+    coefficients: dict[str, float] = dataclasses.field(default_factory=dict)
+    elo: bool = False
 
     @property
     def items(self) -> list[str]:
@@ -63,10 +72,30 @@ class Fit:
         return self.data.items[int(self.utilities.argmax())]
 
     @property
+    def unused_columns(self) -> list[str]:
+        """The table's columns that played no part."""
+        return list(self.data.design.unused)
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the utilities: a matrix, or the variances if they are independent. NaN if unknown.
+
+        For more than 1,500 items it is computed when it, or every standard error, is first asked
+        for.
+        """
+        whole = self._uncertainty.covariance
+        return whole[(slice(len(self.utilities)),) * whole.ndim]
+
+    @property
     def standard_errors(self) -> Floats:
         """Of each utility, or of each mean rating."""
-        variances = self.covariance if self.covariance.ndim == 1 else np.diag(self.covariance)
-        return np.sqrt(np.maximum(variances, 0.0))
+        return self._errors(np.arange(len(self.utilities)))
+
+    @property
+    def coefficient_errors(self) -> dict[str, float]:
+        """The standard error of each of `coefficients`."""
+        errors = self._errors(len(self.utilities) + np.arange(len(self.coefficients)))
+        return dict(zip(self.coefficients, errors.tolist(), strict=True))
 
     @property
     def intervals(self) -> Floats:
@@ -95,6 +124,11 @@ class Fit:
             "standard_errors": self.standard_errors.tolist(),
             "intervals": self.intervals.tolist(),
             "chance_best": self.chance_best.tolist(),
+            **({"elo": (ELO_CENTRE + ELO_FACTOR * self.utilities).tolist()} if self.elo else {}),
+            "coefficients": self.coefficients,
+            "coefficient_errors": self.coefficient_errors,
+            "columns": {role: list(names) for role, names in self.data.design.columns.items()},
+            "unused_columns": self.unused_columns,
             "best": self.best,
             "best_index": int(self.utilities.argmax()),
             "log_likelihood": self.log_likelihood,
@@ -105,6 +139,18 @@ class Fit:
             "warnings": list(self.warnings),
         }
 
+    def leaderboard(self, path: str | Path | None = None, *, elo: Any = None) -> "pd.DataFrame":
+        """A row for each item: its rank, score and observations, with approximate 95% intervals.
+
+        A rank's interval leaves out only the places that are ruled out by comparisons with each
+        other item, under Bonferroni's correction.
+
+        Args:
+            path: Also write it to this .csv, .md, .tex or .html file.
+            elo: Whether scores are 1000 + 400 θ / ln 10. By default, as `fit` was told.
+        """
+        return leaderboard.make(self, path, self.elo if elo is None else checks.flag("elo", elo))
+
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, for `load_model` and ``--model``."""
         saved_model.save_model(self, Path(path))
@@ -113,29 +159,31 @@ class Fit:
         """Draw the `top` items' intervals and chances, and write the figure to `path` if given."""
         from jaxrum.data import fit_figure
 
-        return fit_figure.draw(self, path, top)
+        return fit_figure.draw(self, path, top, elo=self.elo)
 
-    def _text(self, top: int = 20) -> str:
+    def to_text(self, top: int = 20) -> str:
         """The result for people, with the `top` items."""
         order = np.argsort(-self.utilities, kind="stable")
-        chance = self.chance_best[order[0]]
+        chance = math.nan if self._uncertainty.is_costly else self.chance_best[order[0]]
         sure = f", with chance {format_chance(chance)}" if math.isfinite(chance) else ""
         noise = "" if self._rated else f", {self.settings['noise']} noise"
         lines = [
             f"{self.data}{noise}",
-            f"Best: {self.best}{sure}",
+            f"Best: {tabular.printable(self.best)}{sure}",
             f"Log-likelihood: {self.log_likelihood:,.2f}" + " (approximate)" * (not self.exact),
             "",
-            *self._table(order[:top]),
+            self._table(order[:top]),
             *[f"… and {len(order) - top:,} more"] * (len(order) > top),
             "",
+            *self._coefficient_lines(),
         ]
         notes = [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
-        lines += [textwrap.fill(note, 100, subsequent_indent="  ") for note in notes]
+        notes += [_ON_REQUEST] * self._uncertainty.is_costly
+        lines += [textwrap.fill(tabular.printable(x), 100, subsequent_indent="  ") for x in notes]
         return "\n".join(lines)
 
     def __repr__(self) -> str:
-        return self._text()
+        return self.to_text()
 
     @property
     def _rated(self) -> bool:
@@ -149,14 +197,34 @@ class Fit:
             "chance_best": self.chance_best,
         }
 
-    def _table(self, order: Any) -> list[str]:
-        values, errors, intervals = self.model.merits, self.standard_errors, self.intervals
-        rows = [("mean" if self._rated else "utility", "s.e.", "95% interval", "P(best)", "item")]
-        for i in order:
-            low, high = intervals[i]
-            spread = (f"{errors[i]:.4f}", f"{low:.3f} to {high:.3f}")
-            known = (*spread, format_chance(self.chance_best[i]))
-            unsure = known if math.isfinite(errors[i]) else ("-", "-", "-")
-            rows.append((f"{values[i]:.4f}", *unsure, shorten(self.data.items[i])))
-        widths = [max(len(row[j]) for row in rows) for j in range(4)]
-        return ["  ".join([*map(str.rjust, row[:4], widths), row[4]]) for row in rows]
+    def _errors(self, parameters: Any) -> Floats:
+        return np.sqrt(np.maximum(self._uncertainty.variances(parameters), 0.0))
+
+    def _table(self, order: Any) -> str:
+        centre, factor, digits = (ELO_CENTRE, ELO_FACTOR, 1) if self.elo else (0, 1, 4)
+        values, errors = centre + factor * self.model.merits[order], factor * self._errors(order)
+        rows = [
+            [
+                *_with_spread(value, error, f".{digits}f", f".{digits - 1}f"),
+                "-" if self._uncertainty.is_costly else format_chance(self.chance_best[item]),
+                shorten(self.data.items[item]),
+            ]
+            for item, value, error in zip(order, values, errors, strict=True)
+        ]
+        measure = "Elo" if self.elo else "mean" if self._rated else "utility"
+        return tabular.text((measure, "s.e.", "95% interval", "P(best)", "item"), rows)
+
+    def _coefficient_lines(self) -> list[str]:
+        rows = [
+            [*_with_spread(self.coefficients[name], error, ".5g", ".4g"), name]
+            for name, error in self.coefficient_errors.items()
+        ]
+        header = "coefficient", "s.e.", "95% interval", "feature"
+        return [tabular.text(header, rows), ""] if rows else []
+
+
+def _with_spread(value: float, error: float, fine: str, coarse: str) -> list[str]:
+    if not math.isfinite(error):
+        return [f"{value:{fine}}", "-", "-"]
+    interval = f"{value - Z95 * error:{coarse}} to {value + Z95 * error:{coarse}}"
+    return [f"{value:{fine}}", f"{error:{fine}}", interval]

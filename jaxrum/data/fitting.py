@@ -1,18 +1,22 @@
 """Maximum likelihood for a random utility model, from a file to a `Fit`."""
 
+import dataclasses
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError, JaxrumWarning
-from jaxrum.data import chances, origin
-from jaxrum.data.conventions import Conventions, change_of_best
+from jaxrum.data import origin, uncertainty
+from jaxrum.data.conventions import Conventions, change_of_best, fractions_note
 from jaxrum.data.fit_result import Fit
-from jaxrum.data.likelihood.estimator import ITEM_LIMIT, Estimator, Solution
+from jaxrum.data.leaderboard import check_path
+from jaxrum.data.likelihood.estimator import Estimator, Solution, check_size
 from jaxrum.data.likelihood.events import split_into_events
 from jaxrum.data.likelihood.existence import obstacle
+from jaxrum.data.likelihood.layout import Layout
 from jaxrum.data.mean_ratings import fit_ratings
 from jaxrum.data.readers import read
 from jaxrum.data.records import Comparisons, RatingCounts, listing
@@ -32,6 +36,8 @@ def fit(
     unlisted: str | None = None,
     ties: str | None = None,
     prior: float | None = None,
+    leaderboard: str | Path | None = None,
+    elo: bool = False,
     **reading: Any,
 ) -> Fit:
     """Estimate the items' utilities by maximum likelihood. For ratings, their means.
@@ -45,18 +51,32 @@ def fit(
             battles, ``"half"`` a win each (the default) or ``"drop"``.
         prior: The standard deviation of a normal prior on each utility. It gives a finite
             estimate where an item never loses, or groups are never compared.
-        reading: Options for `jaxrum.data.read`, such as ``format`` and ``columns``.
+        leaderboard: Also write `Fit.leaderboard` to this .csv, .md, .tex or .html file.
+        elo: Give the leaderboard's scores on the Elo scale.
+        reading: Options for `jaxrum.data.read`: ``features``, ``position``, ``cluster``,
+            ``judge``, ``columns`` and the like.
+
+    Example:
+        >>> wins = [["left", "right", "left_wins", "right_wins"], ["tea", "milk", 30, 10]]
+        >>> found = jaxrum.fit(wins)
+        >>> found.best, round(float(np.ptp(found.utilities)), 4) == round(np.log(3), 4).item()
+        ('tea', True)
     """
-    noise, prior = as_noise(noise), checked_prior(prior)
+    noise, prior, elo = as_noise(noise), checked_prior(prior), checks.flag("elo", elo)
+    if leaderboard is not None:
+        check_path(leaderboard, source)
     data = read(source, **reading)
     if isinstance(data, RatingCounts):
-        if noise.spec != "gumbel" or (unlisted, ties, prior) != (None, None, None):
+        if noise.spec != "gumbel" or (unlisted, ties, prior, elo) != (None, None, None, False):
             raise JaxrumError(
-                "ratings are fitted by their means: leave out noise, unlisted, ties and prior"
+                "ratings are fitted by their means: leave out noise, unlisted, ties, prior and elo"
             )
         result = fit_ratings(data)
     else:
         result = _fit_comparisons(data, noise, Conventions.checked(data, unlisted, ties), prior)
+    result = dataclasses.replace(result, elo=True) if elo else result
+    if leaderboard is not None:
+        result.leaderboard(leaderboard)
     for warning in result.warnings:
         warnings.warn(warning, JaxrumWarning, stacklevel=2)
     return result
@@ -68,46 +88,61 @@ def checked_prior(prior: float | None) -> float | None:
     return None if prior is None else float(prior)
 
 
-def check_size(data: Comparisons) -> None:
-    if len(data.items) > ITEM_LIMIT:
-        raise JaxrumError(
-            f"there are {len(data.items):,} items, past the limit of {ITEM_LIMIT:,} for a fit: "
-            "leave out those that are seldom compared"
-        )
-
-
 def _fit_comparisons(
     data: Comparisons, noise: Noise, conventions: Conventions, prior: float | None
 ) -> Fit:
     check_size(data)
-    blocks = split_into_events(data, conventions)
-    if prior is None and (why := obstacle(data.items, blocks, data.counts)):
+    if data.design.features and conventions.unlisted == "last":
+        raise JaxrumError("unlisted='last' needs the features of items that the file does not list")
+    layout, variants = Layout.of(data, merged=type(noise) is not Gumbel)
+    blocks = split_into_events(variants, conventions)
+    if prior is None and (why := obstacle(data.items, blocks, data.counts, layout)):
         raise JaxrumError(
             f"no finite estimate exists, because {why}. "
             "A prior gives one: try --prior 2, or prior=2 in Python"
         )
-    estimate = Estimator(len(data.items), blocks, noise, prior).estimate(data.counts)
-    scale, maximum = float(noise.scale), estimate.maximum
-    utilities = scale * (estimate.utilities - estimate.utilities.mean())
-    known = maximum.curved and data.kind != "probabilities"
-    covariance = (
-        scale**2 * maximum.metric.covariance() if known else np.full(len(utilities), np.nan)
-    )
+    estimate = Estimator(layout, blocks, noise, prior).estimate(data.counts)
+    n, scale, maximum = layout.n, float(noise.scale), estimate.maximum
+    _check_coefficients(layout, estimate)
+    units = scale / np.r_[np.ones(n), layout.units]
+    parameters = units * maximum.metric.centred(estimate.parameters.copy())
+    utilities = parameters[:n]
+    coefficients = dict(zip(layout.names, parameters[n:].tolist(), strict=True))
+
     notes = [*data.notes, *conventions.notes(data), *_method_notes(data, estimate, noise, prior)]
     troubles = _troubles(estimate, scale)
-    troubles += _other_readings(data, noise, conventions, prior, utilities, notes)
-    composite = conventions.ties in ("breslow", "half") and conventions.tied_orders(data) > 0
+    troubles += _other_readings(variants, layout, noise, conventions, prior, utilities, notes)
+    spread: uncertainty.Uncertainty = uncertainty.Known(np.full(layout.size, np.nan))
+    if maximum.curved and data.kind != "probabilities":
+        groups = uncertainty.sandwich_groups(data.design, data.counts)
+        scores = groups and estimate.likelihood.scores(estimate.parameters, *groups)
+        ridge = 0.0 if prior is None else (scale / prior) ** 2
+        spread = uncertainty.FromInformation(maximum.metric, units, scores, ridge)
+        notes += uncertainty.notes(data.design, n)
+    is_composite = conventions.ties in ("breslow", "half") and conventions.tied_orders(data) > 0
+    model = RUM(utilities, noise, items=data.items)
     return Fit(
         data=data,
-        model=origin.fitted(RUM(utilities, noise, items=data.items), troubles),
+        model=origin.fitted(model, troubles, coefficients),
         utilities=utilities,
-        covariance=covariance,
+        coefficients=coefficients,
         log_likelihood=maximum.point.log_likelihood,
-        exact=type(noise) is Gumbel and not composite,
-        notes=(*notes, *[chances.NOTE] * known),
+        exact=type(noise) is Gumbel and not is_composite and not fractions_note(data),
+        notes=(*notes, *origin.at_which_values(coefficients)),
         warnings=tuple(troubles),
         settings={"kind": data.kind, "noise": noise.spec, "prior": prior} | vars(conventions),
+        _uncertainty=spread,
     )
+
+
+def _check_coefficients(layout: Layout, estimate: Solution) -> None:
+    """The likelihood keeps rising along a feature that tells every outcome, or some for certain."""
+    sizes, maximum = np.abs(estimate.parameters[layout.n :]), estimate.maximum
+    if sizes.size and sizes.max() > 5 and not (maximum.converged and sizes.max() < 1000):
+        raise JaxrumError(
+            f"no finite estimate exists, because the feature {layout.names[sizes.argmax()]!r} "
+            "tells outcomes without fail: leave it out"
+        )
 
 
 def _method_notes(
@@ -151,6 +186,7 @@ def _troubles(estimate: Solution, scale: float) -> list[str]:
 
 def _other_readings(
     data: Comparisons,
+    layout: Layout,
     noise: Noise,
     conventions: Conventions,
     prior: float | None,
@@ -161,14 +197,18 @@ def _other_readings(
     n, best, found = len(data.items), int(utilities.argmax()), []
     for option, other in conventions.alternatives(data):
         limit = _CHECK_LIMITS["closed" if type(noise) is Gumbel else "integrated"]
+        if layout.names and other.unlisted == "last":
+            continue
         if other.unlisted != conventions.unlisted == "ignore" and len(data.sizes) * n**2 > limit:
             notes.append(f"Whether {option} changes the best item was not tried, as it is slow.")
             continue
         try:
             blocks = split_into_events(data, other)
-            weak = prior is None and obstacle(data.items, blocks, data.counts)
-            estimator = Estimator(n, blocks, noise, WEAK_PRIOR * noise.scale if weak else prior)
-            rival = estimator.estimate(data.counts).utilities
+            weak = prior is None and obstacle(data.items, blocks, data.counts, layout)
+            estimator = Estimator(
+                layout, blocks, noise, WEAK_PRIOR * noise.scale if weak else prior
+            )
+            rival = estimator.estimate(data.counts).parameters[:n]
         except JaxrumError as error:
             notes.append(f"Whether {option} changes the best item could not be tried: {error}.")
             continue

@@ -1,13 +1,17 @@
 """Ratings: their means with standard errors, and the model that draws recorded ones."""
 
+import dataclasses
 import math
 
 import numpy as np
+from scipy import sparse
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data import chances, origin
+from jaxrum.data import origin, uncertainty
 from jaxrum.data.fit_result import Fit
-from jaxrum.data.records import RatingCounts, listing
+from jaxrum.data.judges import fit_with_judges
+from jaxrum.data.likelihood.estimator import check_size
+from jaxrum.data.records import Floats, RatingCounts, listing
 from jaxrum.models.ratings import Ratings
 
 # Enough for marks out of 100 to one decimal place.
@@ -36,14 +40,20 @@ def recorded_ratings(data: RatingCounts) -> Ratings:
 
 def fit_ratings(data: RatingCounts) -> Fit:
     """Each item has its own distribution over the scale; or off any scale, its own normal."""
+    if data.design.judges is not None:
+        return fit_with_judges(data)
     means, totals = data.means, data.totals
-    squares = data._sum_by_item((data.values - means[data.rated]) ** 2)
+    squares = (
+        data.sum_by_item((data.values - means[data.rated]) ** 2) * totals / data.sum_by_item(1.0)
+    )
     pooled = squares.sum() / (totals - 1).sum() if squares.sum() > 1e-20 * means @ means else np.nan
     variances = (squares + _BORROWED * pooled) / (totals - 1 + _BORROWED) / totals
     notes, warnings = [*data.notes], []
     if _on_a_scale(data):
         model = recorded_ratings(data)
-        log_likelihood = float(data.counts @ np.log(data.counts / totals[data.rated]))
+        cells = data.merged()
+        cells = dataclasses.replace(cells, counts=np.maximum(cells.counts, 1e-300))
+        log_likelihood = float(cells.counts @ np.log(cells.counts / cells.totals[cells.rated]))
     else:
         spread = squares.sum() / totals.sum()
         if math.isnan(pooled):
@@ -54,7 +64,7 @@ def fit_ratings(data: RatingCounts) -> Fit:
     if math.isnan(pooled):
         warnings.append("No item has two different ratings, so there are no standard errors.")
     else:
-        notes.append(chances.NOTE)
+        notes += uncertainty.notes(data.design, len(means))
     if (few := totals[means.argmax()]) < _FEW_RATINGS:
         warnings.append(
             f"The highest mean, of {listing([data.items[means.argmax()]])}, rests on too few "
@@ -64,13 +74,28 @@ def fit_ratings(data: RatingCounts) -> Fit:
         data=data,
         model=origin.fitted(model, warnings),
         utilities=means - means.mean(),
-        covariance=variances,
         log_likelihood=float(log_likelihood),
         exact=True,
         notes=tuple(notes),
         warnings=tuple(warnings),
         settings={"kind": "ratings"},
+        _uncertainty=uncertainty.Known(_sandwich(data, variances)),
     )
+
+
+def _sandwich(data: RatingCounts, variances: Floats) -> Floats:
+    """The means' covariance under weights or clusters, and otherwise the plain variances."""
+    if (groups := uncertainty.sandwich_groups(data.design, data.counts)) is None:
+        return variances
+    moves = groups[1] * (data.values - data.means[data.rated]) / data.sum_by_item(1.0)[data.rated]
+    scores = sparse.csr_array((moves, (groups[0], data.rated)))
+    covariance = scores.T @ scores
+    # An item whose ratings all agree, or lie in one cluster, would seem to be known exactly.
+    floor = np.where(covariance.diagonal() < 1e-12 * variances, variances, 0.0)
+    if data.design.clusters is None:
+        return covariance.diagonal() + floor
+    check_size(data)
+    return covariance.toarray() + np.diag(floor)
 
 
 def _on_a_scale(data: RatingCounts) -> bool:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from jaxrum._random.keys import numpy_generator
-from jaxrum._util import checks
+from jaxrum._util import checks, tabular
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.conventions import Conventions
-from jaxrum.data.fitting import WEAK_PRIOR, check_size, checked_prior
-from jaxrum.data.likelihood.estimator import Estimator
+from jaxrum.data.fitting import WEAK_PRIOR, checked_prior
+from jaxrum.data.likelihood.estimator import Estimator, check_size
 from jaxrum.data.likelihood.events import split_into_events
 from jaxrum.data.likelihood.existence import obstacle
+from jaxrum.data.likelihood.layout import Layout
 from jaxrum.data.readers import read
 from jaxrum.data.records import Comparisons, Floats
 from jaxrum.noise import Noise, as_noise
@@ -55,14 +56,14 @@ class NoiseComparison:
         }
 
     def __repr__(self) -> str:
-        lines = [f"{'held-out log-likelihood':>23}  {'behind by':>10}  {'s.e.':>8}  noise"]
-        for noise, value, error in zip(
-            self.noises, self.held_out, self.standard_errors, strict=True
-        ):
-            compared = math.isfinite(value) and noise != self.best
-            gap = f"{self.held_out[0] - value:10,.2f}  {error:8,.2f}" if compared else " " * 20
-            lines.append(f"{value:23,.2f}  {gap}  {noise}")
-        return "\n".join([*lines, "", *self.notes])
+        def row(noise: str, value: float, error: float) -> list[str]:
+            is_compared = math.isfinite(value) and noise != self.best
+            gap = (f"{x:,.2f}" * is_compared for x in (self.held_out[0] - value, error))
+            return [f"{value:,.2f}".replace("inf", "∞"), *gap, noise]
+
+        header = "held-out log-likelihood", "behind by", "s.e.", "noise"
+        rows = map(row, self.noises, self.held_out, self.standard_errors)
+        return "\n".join([tabular.text(header, rows), "", *self.notes])
 
 
 def compare_noises(
@@ -92,6 +93,8 @@ def compare_noises(
     if not isinstance(data, Comparisons) or data.observations is None:
         raise JaxrumError("noises are compared on rankings, choices, battles or win counts")
     check_size(data)
+    if data.design.features or data.design.columns.keys() & {"weight", "cluster"}:
+        raise JaxrumError("noises are compared without features, position, weights or clusters")
     blocks = split_into_events(data, Conventions.checked(data, unlisted, ties))
     parts = _deal(data, checks.whole("folds", folds, 2, 100), key)
     notes = [f"Each observation is scored by a fit to the other folds (of {len(parts)})."]
@@ -101,7 +104,10 @@ def compare_noises(
     scores = {}
     for spec, noise in candidates.items():
         estimator = Estimator(
-            len(data.items), blocks, noise, WEAK_PRIOR * float(noise.scale) if weak else prior
+            Layout(len(data.items)),
+            blocks,
+            noise,
+            WEAK_PRIOR * float(noise.scale) if weak else prior,
         )
         scores[spec] = _held_out(estimator, data.counts, parts)
     return _ranked(scores, np.concatenate([part[part > 0] for part in parts]), notes)

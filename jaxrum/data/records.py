@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -17,6 +18,29 @@ Kind = Literal["rankings", "choices", "battles", "probabilities"]
 
 # No single line may count for more, so that totals stay exact in float64.
 COUNT_LIMIT = 10**12
+ELO_CENTRE, ELO_FACTOR = 1000, 400 / math.log(10)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Design:
+    """What a table says beside its outcomes. A record is an order, or a row of ratings."""
+
+    features: dict[str, Floats] = dataclasses.field(default_factory=dict)
+    """Each feature's value for each entry."""
+    weights: Floats | None = None
+    """Each record's weight, by which its count is already multiplied."""
+    clusters: Ints | None = None
+    """Each record's cluster, from 0."""
+    judges: Ints | None = None
+    """Each rating's judge, from 0, if the judges are to have effects."""
+    columns: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    """The columns that were used, by role."""
+    unused: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    """What the table's repeats risk for a fit."""
+
+    def unweighted(self, counts: Floats) -> Floats:
+        return counts if self.weights is None else counts / np.where(counts, self.weights, 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +59,7 @@ class Comparisons:
         counts: How many times each order was seen.
         shown: Whether an order is known to list every item that was shown.
         notes: What the reader skipped or assumed.
+        design: The features, weights and clusters, and which columns were used.
     """
 
     kind: Kind
@@ -45,6 +70,7 @@ class Comparisons:
     counts: Floats
     shown: bool = True
     notes: tuple[str, ...] = ()
+    design: Design = dataclasses.field(default_factory=Design)
 
     @classmethod
     def from_orders(
@@ -70,7 +96,14 @@ class Comparisons:
     @property
     def observations(self) -> int | None:
         """The number of ballots, choices or battles. A matrix of probabilities does not say."""
-        return None if self.kind == "probabilities" else round(self.counts.sum())
+        seen = self.design.unweighted(self.counts).sum()
+        return None if self.kind == "probabilities" else round(seen)
+
+    @property
+    def totals(self) -> Floats:
+        """How many observations each item is in."""
+        seen = np.repeat(self.design.unweighted(self.counts), self.sizes)
+        return np.bincount(self.entries, seen, len(self.items)).astype(float)
 
     @functools.cached_property
     def sizes(self) -> Ints:
@@ -100,6 +133,7 @@ class RatingCounts:
     Attributes:
         items: The items' names. Each has at least one rating.
         notes: What the reader skipped or assumed.
+        design: The features, weights and clusters, and which columns were used.
     """
 
     items: tuple[str, ...]
@@ -107,23 +141,34 @@ class RatingCounts:
     values: Floats
     counts: Floats
     notes: tuple[str, ...] = ()
+    design: Design = dataclasses.field(default_factory=Design)
 
     @property
     def observations(self) -> int:
         """The number of ratings."""
-        return round(self.counts.sum())
+        return round(self.design.unweighted(self.counts).sum())
 
     @property
     def totals(self) -> Floats:
         """How many ratings each item has."""
-        return self._sum_by_item(1.0)
+        seen = self.design.unweighted(self.counts)
+        return np.bincount(self.rated, seen, len(self.items)).astype(float)
 
     @property
     def means(self) -> Floats:
         """Each item's mean rating."""
-        return self._sum_by_item(self.values) / self.totals
+        return self.sum_by_item(self.values) / self.sum_by_item(1.0)
 
-    def _sum_by_item(self, quantity: Floats | float) -> Floats:
+    def merged(self) -> "RatingCounts":
+        """With one row for each item and value, and no weights, clusters or judges."""
+        levels, level = np.unique(self.values, return_inverse=True)
+        cell, same = np.unique(self.rated * len(levels) + level, return_inverse=True)
+        rated, level = np.divmod(cell, max(len(levels), 1))
+        counts = np.bincount(same, self.counts).astype(float)
+        design = dataclasses.replace(self.design, weights=None, clusters=None, judges=None)
+        return RatingCounts(self.items, rated, levels[level], counts, self.notes, design)
+
+    def sum_by_item(self, quantity: Floats | float) -> Floats:
         """The sum over each item's ratings of a quantity given for each row."""
         return np.bincount(self.rated, self.counts * quantity, len(self.items)).astype(float)
 

@@ -51,6 +51,11 @@ def replay(
         reading: Options for `read`, such as ``format`` and ``columns``.
     """
     data = read(source, **reading)
+    if data.design.features or data.design.columns.keys() & {"cluster", "judge"}:
+        raise JaxrumError(
+            "a replay draws records as they are: features, position, cluster and judge are for "
+            "`fit`"
+        )
     if isinstance(data, RatingCounts):
         if questions not in (None, "ratings") or (unlisted, ties) != (None, None):
             raise JaxrumError("ratings answer only ratings: leave out questions, unlisted and ties")

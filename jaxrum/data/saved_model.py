@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxrum._util import checks, files
 from jaxrum._util.errors import JaxrumError
@@ -11,20 +11,20 @@ from jaxrum.models.ratings import Ratings, Scale
 from jaxrum.models.rum import RUM
 from jaxrum.protocol.model import Model
 
-if TYPE_CHECKING:
-    from jaxrum.data.fit_result import Fit
-
 FORMAT = files.Format("jaxrum-model", 1, None, "write one with jaxrum fit FILE --save PATH")
 
 
-def save_model(fit: "Fit", path: Path) -> None:
+def save_model(fit: Any, path: Path) -> None:
     """The file is replaced whole or not at all."""
     record = {"items": fit.items} | _parameters(fit.model) | {"warnings": fit.warnings}
-    errors = [error if math.isfinite(error) else None for error in fit.standard_errors.tolist()]
+    if fit.coefficients:
+        record["coefficients"] = fit.coefficients
+        record["coefficient_errors"] = {k: _known(v) for k, v in fit.coefficient_errors.items()}
+        record["simulated_at"] = dict.fromkeys(fit.coefficients, "equal for every item")
     record["fitted"] = {
         "observations": fit.observations,
         "log_likelihood": fit.log_likelihood,
-        "standard_errors": errors,
+        "standard_errors": list(map(_known, fit.standard_errors.tolist())),
         "notes": fit.notes,
     }
     FORMAT.write(path, record)
@@ -37,13 +37,18 @@ def load_model(path: str | Path) -> Model:
     """
     record = FORMAT.read(Path(path))
     try:
-        return origin.fitted(_model(record), map(str, record.get("warnings", ())))
+        coefficients = {k: float(v) for k, v in dict(record.get("coefficients", {})).items()}
+        return origin.fitted(_model(record), map(str, record.get("warnings", ())), coefficients)
     except JaxrumError as error:
         raise JaxrumError(f"{path}: {error}") from None
     except KeyError as error:
         raise JaxrumError(f"{path}: the saved model lacks {error}: fit and save it again") from None
     except (TypeError, ValueError, OverflowError):
         raise JaxrumError(f"{path}: the saved model is damaged: fit and save it again") from None
+
+
+def _known(error: float) -> float | None:
+    return error if math.isfinite(error) else None
 
 
 def _parameters(model: Model) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """The parts of a report, and the page that they make."""
 
-import base64
 import dataclasses
-import io
 import itertools
 import re
 import warnings
@@ -11,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -23,7 +20,6 @@ from jaxrum.report.formatting import as_text
 
 _ROWS_SHOWN = 2000
 _ROWS_UNFOLDED = 40
-_DOTS_AN_INCH = 200
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -121,20 +117,14 @@ def _figures_of(page: Path) -> set[str]:
 
 def _save(plot: Plot, folder: Path) -> dict[str, Any]:
     """Write both files, and return what the page needs to embed the figure."""
-    image = io.BytesIO()
-    with plotting.style(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph .* missing from")
-        plot.figure.savefig(image, format="png", dpi=_DOTS_AN_INCH)
-        plot.figure.set_layout_engine("none")  # laying out is half the cost, and it is done
-        with replacing(folder / f"{plot.name}.pdf") as file:
-            plot.figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-        with replacing(folder / f"{plot.name}.png") as file:
-            file.write(image.getvalue())
-        kind = "png"
-        if any("missing from" in str(warning.message) for warning in caught):
-            # The figure's font lacks a script, so the page leaves its text to the browser's fonts.
-            image, kind = io.BytesIO(), "svg+xml"
-            with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
-                plot.figure.savefig(image, format="svg", metadata={"Date": None})
-    width = round(plot.figure.get_figwidth() * _DOTS_AN_INCH / 2)
-    return {"data": base64.b64encode(image.getvalue()).decode(), "kind": kind, "width": width}
+    image = plotting.embedded(plot.figure)
+    with replacing(folder / f"{plot.name}.png") as file:
+        file.write(image.pop("png"))
+    with (
+        plotting.style(),
+        warnings.catch_warnings(),
+        replacing(folder / f"{plot.name}.pdf") as file,
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        plot.figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return image

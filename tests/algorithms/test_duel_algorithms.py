@@ -108,7 +108,8 @@ def test_sparse_borda_fails_where_its_result_says_that_the_guarantee_does():
     model = Duels(matrix_from([0.5, 0.5, 0.73, 0.73, 0.95, 0.5, 0.5, 0.5, 0.5, 0.5]))
     unsafe = jaxrum.simulate(4, SparseBorda(DELTA, 1, multiplier=2), model, runs=100)
     assert not unsafe.guaranteed
-    assert "Item 1 can look better" in unsafe.notes[0]
+    assert "Item 1 can look better" in unsafe.notes[1]
+    assert "significantly above" in unsafe.notes[0]
     assert unsafe.success_rate < 0.5
     for safe in (SparseBorda(DELTA, 3, multiplier=2), SparseBorda(DELTA, 1, gate=10**8)):
         result = jaxrum.simulate(4, safe, model, runs=100)

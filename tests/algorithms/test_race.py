@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from jaxrum import RUM, Experiment, JaxrumError, Race, SeqPB, simulate
 from jaxrum._util.precision import float64
-from jaxrum.algorithms.race_evidence import Bets
+from jaxrum.algorithms.certificates import Bets
 from tests.agreement import FALSE_ALARM_RATE, assert_fits
 
 EPSILON = 0.2
@@ -34,9 +34,9 @@ def errs_more_than(result, delta):
     ],
 )
 def test_the_error_stays_under_delta_on_hostile_instances(n, k, m):
-    # A flaw shows soonest at δ = ½, or with a single rival, where the union bound has no slack.
-    cases = [(build, delta) for build in HOSTILE.values() for delta in (0.5, 0.05)[: 1 + (n == 2)]]
-    for build, delta in cases if m == 1 else cases[:1]:
+    # At a small δ, a threshold that is too low multiplies the error most.
+    cases = [(build, delta) for build in HOSTILE.values() for delta in (0.01, 0.5)]
+    for build, delta in cases if m == 1 else cases[:2]:
         result = simulate(0, Race(k, EPSILON, delta, m), RUM(build(n)), 10_000)
         assert result.guaranteed
         assert result.finished.all()
@@ -51,8 +51,12 @@ class Hasty(Race):
         return eqx.tree_at(lambda race: race.bets.threshold, race, race.bets.threshold / 2)
 
 
-def test_that_check_fails_a_lowered_threshold():
-    assert errs_more_than(simulate(0, Hasty(2, EPSILON, 0.05), RUM([0, EPSILON]), 10_000), 0.05)
+@pytest.mark.parametrize(("n", "k"), [(2, 2), (8, 4)])
+def test_that_check_fails_a_lowered_threshold(n, k):
+    models = (RUM(build(n)) for build in HOSTILE.values())
+    assert any(
+        errs_more_than(simulate(0, Hasty(k, EPSILON, 0.01), m, 10_000), 0.01) for m in models
+    )
 
 
 @given(st.floats(1.0001, 1e15), st.floats(0, 1))

@@ -14,8 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxrum import JaxrumError
+from jaxrum._util import decoding
 from jaxrum.data import Comparisons, read
-from jaxrum.data.readers import delimited, formats
+from jaxrum.data.readers import formats
 
 SOC = (
     "# DATA TYPE: soc\n# NUMBER ALTERNATIVES: 3\n# NUMBER VOTERS: 15\n# NUMBER UNIQUE ORDERS: 2\n"
@@ -76,7 +77,7 @@ def zipped():
         (saved_workbook()[:2000], "workbook is damaged or cut short"),
         (zipped(), "save the sheet as .xlsx or CSV"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "save the sheet as .xlsx or CSV"),
-        (gzip.compress(SOC.encode()), "unpack it"),
+        (gzip.compress(SOC.encode())[:-12], "gzip file is damaged or cut short"),
         (pd.DataFrame({"a": [1]}).to_parquet()[:-9], "Parquet file is damaged or cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -119,7 +120,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 
 def test_a_file_past_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(delimited, "BYTE_LIMIT", len(CHOICES) - 1)
+    monkeypatch.setattr(decoding, "BYTE_LIMIT", len(CHOICES) - 1)
     with pytest.raises(JaxrumError, match="larger than the limit"):
         read(file(CHOICES))
 

@@ -39,7 +39,7 @@ def tallies(name, model, m=1, rounds=5000, subset=SUBSET, rows=400, mask=None):
     with float64():
         engine = engines.choose(name, model, Feedback.top(len(subset), m), Workload())
         keys, query = jax.tree.map(lambda x: x[None], (derive(KEY, np.arange(rows)), query))
-        return np.asarray(widen(engine).answer(None, keys, query)[0][0])
+        return np.asarray(widen(engine).answer(engine.begin(keys[:, 0]), keys, query)[0][0])
 
 
 NOISES = ["gumbel", "normal(scale=2)", "uniform", "exponential", "frechet(shape=3)", Triangular()]

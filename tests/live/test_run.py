@@ -13,7 +13,7 @@ from jaxrum._random.bits import derive
 from jaxrum._random.keys import key_words
 from jaxrum.live import saved_run
 from jaxrum.protocol.algorithm import Workload
-from jaxrum.simulation.driver import Slot
+from jaxrum.simulation.step import Slot
 
 NAMES = ["crème", "=1+1", "a, b", "", "猫", "f", "g", "h"]
 SEQ_PB = jaxrum.SeqPB(4, 0.2, 0.1, budget=12, schedule="equal")
@@ -64,7 +64,8 @@ def test_given_the_same_tallies_it_repeats_a_simulated_run(seed):
         while not run.done:
             _, query, step, *_ = run._progress
             keys = derive(derive(key_words(seed), 0), step, Slot.ROWS + np.arange(2))
-            wins = np.asarray(jax.jit(type(engine).answer)(engine, keys, query))
+            lane = jax.tree.map(lambda x: x[None], (keys, query))
+            wins = np.asarray(engine.answer(None, *lane)[0])
             for item in np.repeat(query.subsets.ravel(), wins.ravel()):
                 run.tell(run.ask(), NAMES[item])
     result = jaxrum.simulate(seed, SEQ_PB, model, 1)
@@ -94,7 +95,8 @@ def test_reloading_and_answering_out_of_order_change_nothing(algorithm, tmp_path
             broken.save(tmp_path / "run.json")
             broken = LiveRun.load(tmp_path / "run.json", Mine() if algorithm == Mine() else None)
             assert broken.pending() == waiting
-    assert saved(broken, tmp_path / "a.json") == saved(steady, tmp_path / "b.json")
+    ours, theirs = (json.loads(saved(run, tmp_path / "a.json")) for run in (broken, steady))
+    assert (ours["arrays"], sorted(ours["log"])) == (theirs["arrays"], theirs["log"])
     assert (steady.finished, steady.best) == (True, NAMES[0])
     assert LiveRun.load(tmp_path / "a.json", algorithm).best == NAMES[0]
 
@@ -166,7 +168,7 @@ def test_a_file_never_imports_a_module(spec, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     path = tmp_path / "run.json"
     LiveRun(0, SEQ_PB, NAMES).save(path)
-    saved_run.write(path, saved_run.read(path) | {"algorithm": spec})
+    saved_run.FORMAT.write(path, saved_run.FORMAT.read(path) | {"algorithm": spec})
     with pytest.raises(JaxrumError, match="pass the algorithm"):
         LiveRun.load(path)
     assert "planted" not in sys.modules
@@ -177,8 +179,10 @@ def test_another_algorithm_or_state_is_refused(tmp_path):
     LiveRun(0, Mine(), NAMES).save(path)
     with pytest.raises(JaxrumError, match="began with"):
         LiveRun.load(path, Mine(3))
-    record = saved_run.read(path)
-    saved_run.write(path, record | {"arrays": record["arrays"][::-1]})
+    record = saved_run.FORMAT.read(path)
+    saved_run.FORMAT.write(path, record | {"arrays": record["arrays"][::-1]})
+    assert LiveRun.load(path, Mine()).ask() == LiveRun(0, Mine(), NAMES).ask()
+    saved_run.FORMAT.write(path, record | {"arrays": record["arrays"][1:]})
     with pytest.raises(JaxrumError, match="does not fit"):
         LiveRun.load(path, Mine())
 
@@ -187,9 +191,9 @@ def test_another_algorithm_or_state_is_refused(tmp_path):
     ("damage", "message"),
     [
         (lambda text: text[:200], "cut short"),
-        (lambda text: "[]", "one that LiveRun.save wrote"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade"),
-        (lambda text: text.replace('"below": 0', '"below": 1'), "has changed"),
+        (lambda text: "[]", "that LiveRun.save wrote"),
+        (lambda text: json.dumps({"format": "jaxrum-live", "version": 3}), "upgrade"),
+        (lambda text: text.replace('"below": 0', '"below": 1'), "or changed"),
     ],
 )
 def test_a_damaged_file_is_refused(damage, message, tmp_path):

@@ -15,16 +15,16 @@ from jaxrum.protocol.algorithm import Workload
 ALARM, ROWS = 1e-5, 8192
 RATING = Feedback("rating")
 both_engines = pytest.mark.parametrize("engine", ["scan", "counts"])
-answer = jax.jit(lambda engine, keys, query: engine.answer(keys, query))
 
 
 def tallies(model, feedback, engine, subset, rounds, mask=None):
     keys = np.random.default_rng(0).integers(2**32, size=(ROWS, 2), dtype=np.uint32)
     mask = None if mask is None else np.tile(mask, (ROWS, 1))
     query = Query(np.tile(subset, (ROWS, 1)), np.full(ROWS, rounds), mask)
+    keys, query = jax.tree.map(lambda x: x[None], (keys, query))
     with float64():
         chosen = engines.choose(engine, model, feedback, Workload())
-        return np.asarray(answer(widen(chosen), keys, query))[:, 0]
+        return np.asarray(widen(chosen).answer(None, keys, query)[0])[0, :, 0]
 
 
 def assert_law(values, masses):

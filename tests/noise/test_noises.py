@@ -86,7 +86,7 @@ def test_a_spec_names_its_noise_exactly(shape, loc, scale):
         ("gamma(shape=1e999)", "finite"),
         ("no_such_module:Noise", "cannot import"),
         ("math:pi", "not a subclass"),
-        (3, "Noise object or a spec"),
+        (3, "Noise object, a spec"),
     ],
 )
 def test_a_bad_spec_is_explained(spec, message):

@@ -74,8 +74,7 @@ def test_a_sampler_serves_as_its_samples_do():
     noise = SampledNoise.from_sampler(jax.random.normal, key, draws=2000)
     np.testing.assert_array_equal(noise.samples, jax.random.normal(key, (2000,)))
     assert noise.bandwidth == pytest.approx(0.7 * 2000**-0.2, rel=0.15)
-    with pytest.raises(JaxrumError, match="pass a key"):
-        min_ar(noise, 0.1)
+    assert not min_ar(noise, 0.1).verified
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_change_of_measure_on_b1():
         (instance_min_ar, (RUM("b1"), 0, 0, 3), "different"),
         (instance_min_ar, (RUM("b1"), 0, 8, 3), "at most 7"),
         (instance_min_ar, (RUM("b1"), 0, 1, 9), "at most 8"),
-        (instance_min_ar, ([1, 0], 0, 1, 2), "must be a jaxrum.RUM"),
+        (instance_min_ar, ([1, 0], 0, 1, 2), "needs a jaxrum.RUM"),
         (theory.instance_c, (RUM([1, 1]), 2), "all equal"),
         (theory.instance_c, (RUM("arith(n=400)", "normal"), 2), "at most 300"),
         (theory.restricted_min_ar, (RUM("b1"), 1, 0, 3), "not above"),

@@ -8,12 +8,14 @@ import typer
 
 from jaxrum._util.errors import JaxrumError, JaxrumWarning
 from jaxrum.cli import options, runtime
-from jaxrum.cli.options import count_option
+from jaxrum.cli.options import count_option, joined
 from jaxrum.cli.output import JsonFlag, print_json
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="PrefLib, CSV, TSV, Excel or Parquet.")],
+    file: Annotated[
+        Path, typer.Argument(help="PrefLib, CSV, TSV, JSON, Excel or Parquet, or gzipped.")
+    ],
     noise: Annotated[str, typer.Option(help="Such as normal or 'gamma(shape=2)'.")] = "gumbel",
     prior: Annotated[
         float | None, typer.Option(help="A normal prior's standard deviation, for sparse data.")
@@ -22,6 +24,22 @@ def command(
     ties: Annotated[
         str | None, typer.Option(help="Rankings: breslow or stop. Battles: half or drop.")
     ] = None,
+    features: Annotated[
+        list[str] | None, options.list_option("Covariates, as in price,length.")
+    ] = None,
+    position: Annotated[
+        bool, typer.Option("--position", help="Fit the advantage of the left, home or first item.")
+    ] = False,
+    cluster: Annotated[
+        options.Text, typer.Option(help="Sandwich errors by this column, such as prompt.")
+    ] = None,
+    judge: Annotated[
+        options.Text, typer.Option(help="Ratings: fit an effect for each value of this column.")
+    ] = None,
+    leaderboard: Annotated[
+        Path | None, typer.Option(help="Write a .csv, .md, .tex or .html table.")
+    ] = None,
+    elo: Annotated[bool, typer.Option("--elo", help="Show scores on the Elo scale.")] = False,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also compare noises on held-out data.")
     ] = False,
@@ -39,33 +57,35 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Estimate the items' utilities from rankings, choices, battles, a matrix or ratings."""
-    for output in (save, plot):
+    for output in (save, plot, leaderboard):
         if output and output.exists() and file.exists() and output.samefile(file):
             raise JaxrumError(f"{output} is the data file: write the result to another path")
     runtime.start_jax()
 
     from jaxrum import data
     from jaxrum._util import checks
-    from jaxrum.data.noise_comparison import USUAL_NOISES
 
     top = checks.whole("top", top)
     records = data.read(
-        file, format=format, columns=columns, levels=levels, ignore=ignore,
-        zero=zero, decimal=decimal, encoding=encoding,
+        file, format=format, columns=joined(columns), levels=levels, ignore=joined(ignore),
+        zero=zero, decimal=decimal, encoding=encoding, features=joined(features),
+        position=position, cluster=cluster, judge=judge,
     )  # fmt: skip
     conventions: dict[str, Any] = {"unlisted": unlisted, "ties": ties, "prior": prior}
     with warnings.catch_warnings():
         if not json:  # the text holds them
             warnings.simplefilter("ignore", JaxrumWarning)
-        result = data.fit(records, noise, **conventions)
+        result = data.fit(records, noise, leaderboard=leaderboard, elo=elo, **conventions)
     if not json:
-        print(result._text(top), flush=True)
+        print(result.to_text(top), flush=True)
     if save:
         result.save(save)
     if plot:
         result.plot(plot, top=top)
-    record = result.to_dict()
+    record = result.to_dict() if json else {}
     if compare:
+        from jaxrum.data.noise_comparison import USUAL_NOISES
+
         comparison = data.compare_noises(records, (*USUAL_NOISES, noise), key=seed, **conventions)
         record["comparison"] = comparison.to_dict()
         if not json:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from jaxrum._util.errors import JaxrumError
 from jaxrum.data.likelihood.event_sums import Likelihood
 from jaxrum.data.likelihood.events import Block
 from jaxrum.data.likelihood.integrated import Integrated, NoiseGrid
-from jaxrum.data.likelihood.maximise import LogPosterior, Maximum, Metric, Point, climb, maximise
+from jaxrum.data.likelihood.layout import Layout
+from jaxrum.data.likelihood.maximise import LogPosterior, Maximum, Point, climb, maximise, newton
+from jaxrum.data.likelihood.metric import Metric
 from jaxrum.data.likelihood.plackett_luce import PlackettLuce
-from jaxrum.data.records import Floats
+from jaxrum.data.records import Data, Floats
 from jaxrum.noise import Gumbel, Noise
 
-# The information matrix is n × n; and under other noises, so nearly is the shared grid.
+# The covariance is n × n; and under other noises, so nearly is the shared grid.
 ITEM_LIMIT, INTEGRATED_ITEM_LIMIT = 10_000, 1_000
 INTEGRATED_PLACE_LIMIT = 200
 
@@ -24,6 +27,14 @@ _CLOSED_ACCURACY, _INTEGRATED_ACCURACY = 1e-8, 1e-5
 # A grid is fine enough when doubling it moves no utility by this many standard errors.
 _SETTLED = 0.02
 _LEAST_CELLS, _MOST_CELLS = 48, 4096
+
+
+def check_size(data: Data) -> None:
+    if len(data.items) > ITEM_LIMIT:
+        raise JaxrumError(
+            f"there are {len(data.items):,} items, past the limit of {ITEM_LIMIT:,} for a fit: "
+            "leave out those that are seldom compared"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +52,8 @@ class Solution:
     utility_error: float = 0.0
 
     @property
-    def utilities(self) -> Floats:
-        return self.maximum.point.utilities
+    def parameters(self) -> Floats:
+        return self.maximum.point.parameters
 
 
 class Estimator:
@@ -51,8 +62,10 @@ class Estimator:
     `prior` is the standard deviation of a normal prior on each utility.
     """
 
-    def __init__(self, n: int, blocks: Sequence[Block], noise: Noise, prior: float | None) -> None:
-        self._n, self._blocks, self._noise = n, blocks, noise
+    def __init__(
+        self, layout: Layout, blocks: Sequence[Block], noise: Noise, prior: float | None
+    ) -> None:
+        self._layout, self._blocks, self._noise = layout, blocks, noise
         self._ridge = 0.0 if prior is None else (float(noise.scale) / prior) ** 2
         self._noise_grid = None
         if type(noise) is not Gumbel:
@@ -72,7 +85,7 @@ class Estimator:
             assert isinstance(objective.likelihood, Integrated)
             cells, metric = 2 * objective.likelihood.cells, maximum.metric
             finer = self._integrated(counts, cells)
-            point = finer.at(maximum.point.utilities)
+            point = finer.at(maximum.point.parameters)
             shift = np.abs(metric.newton_step(point.gradient - maximum.point.gradient))
             settled = (shift**2 <= _SETTLED**2 * np.diag(metric.covariance()) + accuracy**2).all()
             change = abs(point.log_likelihood - maximum.point.log_likelihood)
@@ -84,35 +97,37 @@ class Estimator:
     def refit(self, near: Solution, counts: Floats) -> Floats:
         """The utilities for other counts, on the same grid and without their uncertainty."""
         objective = LogPosterior(self.likelihood_like(near, counts), self._ridge)
-        point = objective.at(near.utilities)
+        point = objective.at(near.parameters)
         if self._noise_grid is None:
-            maximum = maximise(objective, point, near.maximum.metric, _CLOSED_ACCURACY)
-            return maximum.point.utilities
+            maximum = newton(objective, point, near.maximum.metric, _CLOSED_ACCURACY)
+            return maximum.point.parameters
         # Stopping early would leave a trace of the held-out data, so climb until nothing moves.
         for _ in range(8):
             accuracy = _INTEGRATED_ACCURACY * self._noise_grid.spread
             before, point = point, climb(objective, point, near.maximum.metric, accuracy)
             if point is before:
                 break
-        return point.utilities
+        return point.parameters
 
     def likelihood_like(self, estimate: Solution, counts: Floats) -> Likelihood:
         if isinstance(estimate.likelihood, Integrated):
             return self._integrated(counts, estimate.likelihood.cells).likelihood
-        return PlackettLuce(self._n, self._blocks, counts)
+        return PlackettLuce(self._layout, self._blocks, counts)
 
     def _plackett_luce(self, counts: Floats, ridge: float) -> Solution:
-        objective = LogPosterior(PlackettLuce(self._n, self._blocks, counts), ridge)
-        level = np.zeros(self._n)
+        objective = LogPosterior(PlackettLuce(self._layout, self._blocks, counts), ridge)
+        level = np.zeros(self._layout.size)
+        if self._layout.names:
+            self._check_features(objective.likelihood.information(level), ridge)
         metric = objective.metric(level)
         if metric is None:
             raise JaxrumError("these data tie the items together too weakly: give a smaller prior")
-        maximum = maximise(objective, objective.at(level), metric, _CLOSED_ACCURACY)
+        maximum = newton(objective, objective.at(level), metric, _CLOSED_ACCURACY)
         return Solution(maximum, objective.likelihood)
 
     def _integrated(self, counts: Floats, cells: int) -> LogPosterior:
         assert self._noise_grid is not None
-        likelihood = Integrated(self._n, self._blocks, counts, self._noise_grid, cells)
+        likelihood = Integrated(self._layout, self._blocks, counts, self._noise_grid, cells)
         return LogPosterior(likelihood, self._ridge)
 
     def _start(self, objective: LogPosterior, counts: Floats) -> tuple[Point, Metric]:
@@ -120,10 +135,11 @@ class Estimator:
         assert self._noise_grid is not None
         ratio = self._noise_grid.spread / _GUMBEL_SPREAD
         guide = self._plackett_luce(counts, self._ridge * ratio**2)
-        metric = Metric(guide.likelihood.information(guide.utilities) / ratio**2, self._ridge)
-        point = objective.at(guide.utilities * ratio)
+        information = guide.likelihood.information(guide.parameters) / ratio**2
+        metric = Metric.of(information, self._layout.n, self._ridge)
+        point = objective.at(guide.parameters * ratio)
         for _ in range(60):
-            shrunk = objective.at(point.utilities / 2)
+            shrunk = objective.at(point.parameters / 2)
             if np.isfinite(point.objective) and shrunk.objective <= point.objective:
                 return point, metric
             point = shrunk
@@ -131,11 +147,35 @@ class Estimator:
             raise JaxrumError(f"cannot fit {self._noise.spec} noise: its likelihood is not finite")
         return point, metric
 
+    def _check_features(self, information: Any, ridge: float) -> None:
+        """Refuse a feature that the items' constants and the earlier features account for."""
+        n, names = self._layout.n, self._layout.names
+        columns = (
+            information[:, n:]
+            if isinstance(information, np.ndarray)
+            else information[:, n:].toarray()
+        )
+        items = Metric.of(information[:n, :n].copy(), n, ridge)
+        explained = [columns[:n].T @ items.newton_step(column) for column in columns[:n].T]
+        left = columns[n:] - np.array(explained)
+        for j, name in enumerate(names):
+            if not left[j, j] > 1e-7 * columns[n + j, j]:
+                cause = "the items" + " and the other features" * (j > 0)
+                raise JaxrumError(
+                    f"the feature {name!r} is fixed by {cause}, so its effect cannot be told from "
+                    "theirs: leave it out"
+                )
+            left -= np.outer(left[:, j], left[j]) / left[j, j]
+
     def _check_integrable(self) -> None:
         longest = max((block.m for block in self._blocks), default=1)
-        if self._n > INTEGRATED_ITEM_LIMIT or longest > INTEGRATED_PLACE_LIMIT:
+        n, counted = (
+            self._layout.variants,
+            " (one for each set of features)" * bool(self._layout.names),
+        )
+        if n > INTEGRATED_ITEM_LIMIT or longest > INTEGRATED_PLACE_LIMIT:
             raise JaxrumError(
-                f"{self._noise.spec} noise is fitted to at most {INTEGRATED_ITEM_LIMIT:,} items "
-                f"and {INTEGRATED_PLACE_LIMIT} ranked places, and these data have {self._n:,} and "
-                f"{longest:,}: use gumbel"
+                f"{self._noise.spec} noise is fitted to at most {INTEGRATED_ITEM_LIMIT:,} "
+                f"items{counted} and {INTEGRATED_PLACE_LIMIT} ranked places, and these data have "
+                f"{n:,} and {longest:,}: use gumbel"
             )

@@ -107,7 +107,7 @@ def _block(data: Comparisons, spans: _Spans, k: int, m: int) -> Block:
     if (swapped := np.flatnonzero(spans.lead != spans.start)).size:
         items[(spans.lead - spans.start)[swapped], swapped] = items[0, swapped]
         items[0, swapped] = data.entries[spans.lead[swapped]]
-    items, event = _distinct(items, m, len(data.items))
+    items, event = _distinct(items, m, max(len(data.items), int(items.max()) + 1))
     return Block(m, items, spans.order, event, spans.share)
 
 

@@ -7,19 +7,22 @@ from numpy.typing import NDArray
 from scipy.sparse import csgraph, csr_array
 
 from jaxrum.data.likelihood.events import Block
+from jaxrum.data.likelihood.layout import Layout
 from jaxrum.data.records import Floats, listing
 
 
-def obstacle(items: Sequence[str], blocks: Sequence[Block], counts: Floats) -> str | None:
+def obstacle(
+    items: Sequence[str], blocks: Sequence[Block], counts: Floats, layout: Layout | None = None
+) -> str | None:
     """Why no finite estimate exists, naming the items; None if one does (Ford, 1957)."""
     n = len(items)
-    beats = np.zeros((n, n), dtype=bool)
+    graph = csr_array((n, n), dtype=bool)
     for block in blocks:
         happened = block.weights(counts) > 0
         events = block.items if happened.all() else block.items[:, happened]
-        for place in range(1, len(events)):
-            beats[events[min(place, block.m) - 1], events[place]] = True
-    graph = csr_array(beats)
+        events = events if layout is None else layout.items(events)
+        above = events[np.minimum(np.arange(len(events) - 1), block.m - 1)].ravel()
+        graph += csr_array((np.ones(len(above), bool), (above, events[1:].ravel())), (n, n))
 
     def named(members: NDArray[np.bool_]) -> str:
         return listing(items[i] for i in np.flatnonzero(members).tolist())

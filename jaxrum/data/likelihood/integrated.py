@@ -20,6 +20,7 @@ from jaxrum._util import precision
 from jaxrum._util.errors import JaxrumError
 from jaxrum.data.likelihood.event_sums import Couplings, Kernel, Likelihood
 from jaxrum.data.likelihood.events import Block
+from jaxrum.data.likelihood.layout import Layout
 from jaxrum.data.records import Floats, Ints
 from jaxrum.noise import Noise
 from jaxrum.noise.distribution import quantiles_on_host, values_on_host
@@ -113,9 +114,14 @@ class Integrated(Likelihood):
     tolerance = 1e-5
 
     def __init__(
-        self, n: int, blocks: Sequence[Block], counts: Floats, noise_grid: NoiseGrid, cells: int
+        self,
+        layout: Layout,
+        blocks: Sequence[Block],
+        counts: Floats,
+        noise_grid: NoiseGrid,
+        cells: int,
     ) -> None:
-        super().__init__(n, blocks, counts)
+        super().__init__(layout, blocks, counts)
         self.noise_grid, self.cells = noise_grid, cells
 
     def kernel(self, utilities: Floats, nudge: float = 0.0) -> tuple[Kernel, int]:
@@ -137,16 +143,14 @@ class Integrated(Likelihood):
 
         return evaluate, max(1, _CELLS_A_PIECE * 2 // len(fine))
 
-    def information(self, utilities: Floats) -> Floats:
+    def couple(self, utilities: Floats, couplings: Couplings) -> None:
         """Differences of the score, with one place of every event nudged at a time."""
         nudge = _NUDGE * self.noise_grid.spread
         kernel, size = self.kernel(utilities, nudge)
-        couplings = Couplings(self.n)
         for items, m, weights in self.pieces(size):
             score = kernel(items, m)[1]
             for place in range(len(items) - 1):
                 nudged = items.copy()
-                nudged[place] += self.n
+                nudged[place] += len(utilities)
                 change = (kernel(nudged, m)[1] - score)[place + 1 :]
                 couplings.add(items, place, change * (weights / nudge))
-        return couplings.information()

@@ -16,10 +16,6 @@ class PlackettLuce(Likelihood):
 
     tolerance = 1e-13
 
-    @property
-    def information_is_cheap(self) -> bool:
-        return self.n**3 < 1000 * sum(block.items.size for block in self.blocks)
-
     def kernel(self, utilities: Floats) -> tuple[Kernel, int]:
         strength_of = _lookup(utilities)
 
@@ -33,15 +29,14 @@ class PlackettLuce(Likelihood):
 
         return evaluate, _ENTRIES
 
-    def information(self, utilities: Floats) -> Floats:
-        couplings, strength_of = Couplings(self.n), _lookup(utilities)
+    def couple(self, utilities: Floats, couplings: Couplings) -> None:
+        strength_of = _lookup(utilities)
         for items, m, weights in self.pieces(8 * _ENTRIES):
             strength = strength_of(items)
             left = _left(strength, m)
             shared = strength * _down_to(weights / left**2, len(items))
             for place in range(len(items) - 1):
                 couplings.add(items, place, shared[place] * strength[place + 1 :])
-        return couplings.information()
 
 
 def _lookup(utilities: Floats) -> Callable[[Ints], Floats]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxrum._util import checks, decoding
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers import delimited, formats, frames, preflib, workbook
+from jaxrum.data.readers import delimited, formats, frames, json_records, preflib, workbook
 from jaxrum.data.readers.table import ReadingOptions
 from jaxrum.data.records import Comparisons, Data, RatingCounts
 
@@ -23,27 +23,45 @@ def read(
     zero: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    features: Sequence[str] | None = None,
+    position: bool = False,
+    cluster: str | None = None,
+    judge: str | None = None,
 ) -> Data:
     """Read rankings, choices, battles, a matrix or ratings. The content says which.
 
     Args:
-        source: The path of a PrefLib, CSV, TSV, Excel or Parquet file, a DataFrame, a square
-            array, or data that were read before.
-        format: ``preflib``, ``orders``, ``ranks``, ``rankings``, ``choices``, ``battles``,
-            ``matrix``, ``ratings`` or ``rating-counts``, where the content does not tell.
+        source: The path of a PrefLib, CSV, TSV, JSON, JSON Lines, Excel or Parquet file, which may
+            be gzipped. Or a DataFrame, a square array, or data that were read before.
+        format: ``preflib``, ``orders``, ``ranks``, ``rankings``, ``choices``,
+            ``wide-choices``, ``battles``, ``matrix``, ``ratings`` or ``rating-counts``, where the
+            content does not tell.
         columns: The column for each role that its name does not give away, such as
             ``{"item": "brand"}``. The roles are ``situation`` (which may be several columns),
             ``item``, ``rank``, ``chosen``, ``rating``, ``ranking``, ``left``, ``right``,
-            ``winner``, ``loser`` and ``count``.
+            ``winner``, ``loser``, ``count``, ``weight``, ``available``, ``left_score``,
+            ``right_score``, ``left_wins`` and ``right_wins``.
         levels: The names of a rating scale's levels, worst first, which count as 1, 2, 3 …
         ignore: Columns to leave out.
         zero: What a rank of 0 means: ``unranked`` or ``first``.
         decimal: ``point`` or ``comma``, where numbers such as 1,234 could be read either way.
         encoding: Of a text file that is not UTF-8, UTF-16 or Windows-1252.
+        features: Covariates, such as price. Each is a column of long choices or rankings, a column
+            for each item of wide choices (``price.boat``), or a pair in battles (``length_a`` and
+            ``length_b``).
+        position: Also read which item was on the left, at home or shown first.
+        cluster: The column, such as a prompt, within whose values observations may be dependent.
+        judge: The column of ratings' judges, who are each to have an effect.
 
-    `columns`, `levels` and `ignore` may also be text with commas, such as ``"item=brand,rank=r"``.
+    The lists may also be text with commas, such as ``"item=brand,rank=r"``.
+
+    Example:
+        >>> print(jaxrum.data.read([["winner", "loser"], ["tea", "milk"], ["milk", "tea"]]))
+        2 battles of 2 items
     """
-    options = ReadingOptions.checked(columns, levels, ignore, zero, decimal)
+    options = ReadingOptions.checked(
+        columns, levels, ignore, zero, decimal, features, position, cluster, judge
+    )
     if format is not None:
         checks.one_of("format", format, ["preflib", *formats.READERS])
     if isinstance(source, Comparisons | RatingCounts):
@@ -65,7 +83,7 @@ def _read_file(
     if raw.startswith(b"PAR1"):
         return formats.read_table(frames.from_parquet(raw), format, options)
     data: Data
-    if raw.startswith(workbook.MAGIC):
+    if raw.startswith((workbook.MAGIC, workbook.OLD_MAGIC)):
         sheet, notes = workbook.first_sheet(raw)
         try:
             data = formats.read_table(sheet, format, options)
@@ -73,7 +91,10 @@ def _read_file(
             raise JaxrumError(". ".join([str(error), *notes])) from None
     else:
         content, notes = decoding.decode(raw, encoding)
-        if format == "preflib" or (format is None and preflib.recognises(content)):
+        del raw
+        if json_records.recognises(content):
+            data = formats.read_table(json_records.Records(content), format, options)
+        elif format == "preflib" or (format is None and preflib.recognises(content)):
             if options != ReadingOptions():
                 raise JaxrumError("it is a PrefLib file, so it has no columns to name or describe")
             data = preflib.read_preflib(content)

@@ -1,4 +1,4 @@
-"""From a file's bytes to its text, and from delimited text to rows."""
+"""From delimited text to rows."""
 
 import collections
 import csv
@@ -7,60 +7,34 @@ import itertools
 import re
 from collections.abc import Iterator
 
-import numpy as np
-import pyarrow as pa
-
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers.table import Sheet, TextTable, clean
-
-SAMPLE_ROWS = 60
+from jaxrum.data.readers.rows import SAMPLE_ROWS, RowSheet
+from jaxrum.data.readers.table import TextTable
 
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
-# Rows that live longer keep the garbage collector busy.
-_ROWS_A_BATCH = 500
 
 
-class DelimitedText(Sheet):
+class DelimitedText(RowSheet):
     """Text whose cells are split by tabs, semicolons, commas, bars or spaces."""
 
-    def __init__(self, content: str, delimiter: str | None = None, unit: str = "line") -> None:
-        self._content, self._unit = content, unit
+    def __init__(self, content: str) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), len(content)))  # it is only ever raised
         self._lines = io.StringIO(content, newline=None)
+        self._ends_mid_line = not content.endswith(("\n", "\r"))
         declared = re.match(r"sep=(\S|\t)\s", content)
-        self._delimiter = delimiter or (declared[1] if declared else self._find_delimiter())
+        self._delimiter = declared[1] if declared else self._find_delimiter()
         if self._delimiter not in _DELIMITERS:
             raise JaxrumError(f"line 1: {self._delimiter!r} cannot separate cells")
-        rows = itertools.islice(self._rows(self._delimiter), SAMPLE_ROWS)
-        self.sample = [[clean(cell) for cell in row] for _, row in rows]
+        super().__init__(len(content), "line")
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        return self._rows(self._delimiter)
 
     def table(self, skip: int, *, header: bool = True) -> TextTable:
-        rows = itertools.islice(self._rows(self._delimiter), skip + header, None)
-        chunks: list[list[pa.Array]] = []
-        numbers: list[int] = []
-        widths: list[int] = []
-        while batch := list(itertools.islice(rows, _ROWS_A_BATCH)):
-            lines, cells = zip(*batch, strict=True)
-            widest = max(len(chunks), *map(len, cells))
-            if widest * (len(numbers) + len(cells)) > 10**6 + 20 * len(self._content):
-                raise JaxrumError(f"a row has {widest:,} cells, far more than the others")
-            while len(chunks) < widest:
-                chunks.append([pa.repeat("", len(numbers))])
-            columns = itertools.zip_longest(*cells, fillvalue="")
-            for chunk, column in itertools.zip_longest(chunks, columns):
-                chunk.append(pa.array(column or [""] * len(cells), pa.string()))
-            numbers.extend(lines)
-            widths.extend(map(len, cells))
-        return TextTable(
-            names=self.sample[skip] if header else [],
-            cells=[pa.chunked_array(chunk) for chunk in chunks],
-            numbers=np.array(numbers, dtype=np.int64),
-            unit=self._unit,
-            widths=np.array(widths, dtype=np.int64),
-            delimiter=self._delimiter,
-            ends_mid_line=not self._content.endswith(("\n", "\r")),
-            skipped=skip,
-        )
+        table = super().table(skip, header=header)
+        table.delimiter, table.ends_mid_line = self._delimiter, self._ends_mid_line
+        return table
 
     def _rows(self, delimiter: str, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         """Each row that has anything in it, with the line where it starts."""

@@ -3,17 +3,30 @@
 from collections.abc import Callable
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers import long, pairs, ranks, rating_tables, roles, totals, values, wide
+from jaxrum.data.readers import (
+    battles,
+    long,
+    matrix,
+    order_lists,
+    qualtrics,
+    ranks,
+    rating_tables,
+    roles,
+    totals,
+    values,
+    wide_choices,
+)
 from jaxrum.data.readers.table import ReadingOptions, Sheet, TextTable
 from jaxrum.data.records import Data, listing
 
 READERS: dict[str, Callable[[TextTable, ReadingOptions], Data]] = {
-    "orders": wide.read_orders,
+    "orders": order_lists.read_orders,
     "ranks": ranks.read_ranks,
     "rankings": long.read_rankings,
     "choices": long.read_choices,
-    "battles": pairs.read_battles,
-    "matrix": pairs.read_matrix,
+    "wide-choices": wide_choices.read_wide_choices,
+    "battles": battles.read_battles,
+    "matrix": matrix.read_matrix,
     "ratings": rating_tables.read_ratings,
     "rating-counts": rating_tables.read_rating_counts,
 }
@@ -25,12 +38,15 @@ def read_table(sheet: Sheet, format: str | None, options: ReadingOptions) -> Dat
         raise JaxrumError("it is empty")
     if format == "preflib":
         raise JaxrumError("the preflib format is for text files")
+    if format in (None, "ranks") and (rows := qualtrics.header_rows(sheet.sample)):
+        return qualtrics.read_export(sheet, rows, options)
     skip, header, shown = _layout(sheet.sample, format, options)
     table = totals.without_total(sheet.table(skip, header=header))
-    for name in (*options.ignore, *(name for given in options.columns.values() for name in given)):
+    named = (x for role, given in options.columns.items() if role != "available" for x in given)
+    for name in (*options.ignore, *named):
         table.find(name)
-    if format or shown:
-        return READERS[format or shown or ""](table, options)
+    if name := shown or format or "":
+        return READERS[name](table, options)
     if doubt := ranks.doubt_about_ranks(table, options):
         raise JaxrumError(f"cannot tell what the columns {listing(table.names, 12)} hold; {doubt}")
     return ranks.read_ranks(table, options)
@@ -43,13 +59,16 @@ def _layout(
     filled = [sum(map(bool, row)) for row in sample]
     # Titles and export details are narrower than the table; a matrix's corner may be blank.
     widest = next(i for i, row in enumerate(sample) if filled[i] + (not row[0]) >= max(filled))
-    matrix = _matrix_layout(sample, filled) if format in (None, "matrix") else None
+    square = _matrix_layout(sample, filled) if format in (None, "matrix") else None
     # A column of winners may hold the words left and right, which head other columns.
-    if matrix and (format or "battles" not in _formats_shown(sample[matrix[0]], [], options)):
-        return *matrix, "matrix"
+    if square and (format or "battles" not in _formats_shown(sample[square[0]], [], [], options)):
+        return *square, "matrix"
     for skip, row in enumerate(sample[: widest + 3]):
-        candidates = _formats_shown(row, sample[:skip] + sample[skip + 1 :], options)
-        shown = next((name for name in candidates if format in (None, name)), None)
+        candidates = _formats_shown(row, sample[:skip], sample[skip + 1 :], options)
+        shown = next(
+            (name for name in candidates if format in (None, name, name.removeprefix("wide-"))),
+            None,
+        )
         if shown and (filled[skip] > 1 or max(filled) == 1):
             return skip, True, shown
     if format == "orders" or (format is None and _mostly_names(sample)):
@@ -80,23 +99,39 @@ def _counts_levels(names: list[str], others: list[list[str]], options: ReadingOp
     return consecutive and 2 * ranked <= len(others) and "item" in roles.candidates(names, options)
 
 
-def _formats_shown(names: list[str], others: list[list[str]], options: ReadingOptions) -> list[str]:
+def _formats_shown(
+    names: list[str], above: list[list[str]], below: list[list[str]], options: ReadingOptions
+) -> list[str]:
     """The formats whose columns this header has, likeliest first."""
-    found = set(roles.candidates(names, options))
+    columns, others = roles.candidates(names, options), above + below
+    found = set(columns)
     # 1st, 2nd … name places once, in a header. On every row, they are ranks.
     places = bool(roles.places(names)) and not any(map(roles.places, others[-3:]))
     fits = {
-        "battles": found >= {"left", "right", "winner"} or found >= {"winner", "loser"},
+        "battles": battles.shows_battles(names, columns, options),
         "rating-counts": _counts_levels(names, others, options),
         "choices": found >= {"situation", "item", "chosen"},
         "rankings": found >= {"situation", "item", "rank"},
         "ratings": found >= {"item", "rating"},
         "orders": places or ("ranking" in found and "item" not in found),
+        "wide-choices": bool(wide_choices.chosen_columns(names, below, options)),
     }
-    shown = [name for name, fit in fits.items() if fit]
+    fits["orders"] |= "ranking" in options.columns
+    shown = [name for name, fit in fits.items() if fit] or ["orders"] * _has_lists(names, below)
     # A column that the user has named settles it.
-    asked = {"chosen": "choices", "rank": "rankings", "rating": "ratings"}
+    asked = {"chosen": "choices", "rank": "rankings", "rating": "ratings", "ranking": "orders"}
     return [name for role, name in asked.items() if role in options.columns and fits[name]] or shown
+
+
+def _has_lists(names: list[str], below: list[list[str]]) -> bool:
+    """Whether a column holds rankings, under a name that is not one itself."""
+    columns = ([row[j] for row in below if j < len(row)] for j in range(len(names)))
+    return any(
+        name
+        and order_lists.holds_rankings(cells)
+        and not order_lists.holds_rankings([name, *cells])
+        for name, cells in zip(names, columns, strict=True)
+    )
 
 
 def _matrix_layout(sample: list[list[str]], filled: list[int]) -> tuple[int, bool] | None:

@@ -3,17 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrum.data.readers import orders, roles, values
-from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
+from jaxrum.data.readers import accounting, availability, orders, roles, situations, values
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable, key
 from jaxrum.data.records import Comparisons, Floats, Ints, listing
+
+_ORDER_SHOWN = ("position", "pos", "slot", "order", "displayorder", "shownorder", "displayposition")
 
 
 def read_choices(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Situation, item, chosen: a flag, or the name of the item chosen."""
-    found, situation, counts = _situations(table, options, "choices", "chosen")
-    offered = table.column(found["item"][0])
-    items, codes = values.item_codes(table, [offered])
-    chosen = _chosen(table, table.column(found["chosen"][0]), offered)
+    found = _columns(table, options, "chosen")
+    chosen = _chosen(table, *(table.column(found[role][0]) for role in ("chosen", "item")))
+    situations.add_second_keys(table, found, options, np.where(chosen, 0.0, np.inf))
+    table, kept = _settled(table, found, options, "choices", chosen)
+    chosen, situation = chosen[kept], situations.of_rows(table, found)
+    items, codes = values.item_codes(table, [table.column(found["item"][0])])
     times = np.bincount(situation, chosen)
     if (times != 1).any():
         rows = np.flatnonzero(situation == situation[(times != 1)[situation].argmax()])
@@ -31,60 +35,86 @@ def read_choices(table: TextTable, options: ReadingOptions) -> Comparisons:
     last = situation[-1]
     if len(sizes) > 10 and sizes[last] < np.delete(sizes, last).min() == sizes.max():
         table.notes.append("The last situation has fewer items than all others: is it cut short?")
-    rank, row = (~chosen).astype(int), np.arange(len(table))
     return orders.assemble(
-        table, "choices", items, counts,
-        order=situation, item=codes[:, 0], rank=rank, row=row, shown=True,
+        table, options, "choices", items, situations.counts(table, found, options, situation),
+        order=situation, item=codes[:, 0], rank=(~chosen).astype(int), row=np.arange(len(table)),
+        shown=True, features=_features(table, found, options, situation),
     )  # fmt: skip
 
 
 def read_rankings(table: TextTable, options: ReadingOptions) -> Comparisons:
     """Situation, item, rank. A blank rank puts an item that was shown below the ranked ones."""
-    found, situation, counts = _situations(table, options, "rankings", "rank")
-    items, codes = values.item_codes(table, [table.column(found["item"][0])])
+    found = _columns(table, options, "rank")
     rank = values.numbers(table, table.column(found["rank"][0]), options)
+    is_ranked = (rank > 0) | ((rank == 0) & (options.zero == "first"))
+    situations.add_second_keys(table, found, options, np.where(is_ranked, rank, np.inf))
+    table, kept = _settled(table, found, options, "rankings", is_ranked)
+    rank, situation = rank[kept], situations.of_rows(table, found)
+    named = table.column(found["item"][0])
+    values.refuse_blank(table, named, "an item")
+    items, codes = values.item_codes(table, values.without_marks(table, [named]), blank=True)
     row = np.arange(len(table))
-    if orders.zero_is_unranked(table, situation, rank, row, options):
-        row = row[rank != 0]
+    is_left_out = orders.zero_is_unranked(table, situation, rank, row, options) & (rank == 0)
+    row = row[~is_left_out & (codes[:, 0] >= 0)]
     blank = np.isnan(rank)
     if blank.any():
         table.notes.append(
             f"Items with a blank rank ({blank.sum():,}) count as shown, below those with a rank."
         )
     rank = np.where(blank, np.inf, rank)
+    features = {name: x[row] for name, x in _features(table, found, options, situation).items()}
     return orders.assemble(
-        table, "rankings", items, counts,
+        table, options, "rankings", items, situations.counts(table, found, options, situation),
         order=situation[row], item=codes[row, 0], rank=rank[row], row=row, shown=bool(blank.any()),
+        features=features,
     )  # fmt: skip
 
 
-def _situations(
-    table: TextTable, options: ReadingOptions, format: str, outcome: str
-) -> tuple[roles.Roles, Ints, Floats]:
-    """The columns, each row's situation, and how often each situation was seen."""
-    found = roles.assign(table, options, ("situation", "item", outcome), "count")
+def _columns(table: TextTable, options: ReadingOptions, outcome: str) -> roles.Roles:
+    found = roles.assign(table, options, ("situation", "item", outcome), "count available")
     if "situation" not in options.columns:
         # A column that differs on every row numbers the rows, not the situations.
         repeating = [j for j in found["situation"] if len(table.column(j).labels) < len(table)]
         found["situation"] = repeating or found["situation"]
-    roles.settle(table, found, format)
-    situation = np.zeros(len(table), dtype=np.int64)
-    for column in map(table.column, found["situation"]):
-        if (blank := column.among([""])).any():
-            raise table.error(int(blank.argmax()), f"{column.name!r} is blank")
-        situation = np.unique(situation * len(table) + column.codes, return_inverse=True)[1]
-    by_row = values.counts(table, roles.one(found, "count"), options)
-    counts = by_row[np.unique(situation, return_index=True)[1]]
-    if (differs := by_row != counts[situation]).any():
-        raise table.error(
-            int(differs.argmax()),
-            f"{table.names[found['count'][0]]!r} changes within a situation; "
-            "ignore the column if it does not say how often the situation was seen",
-        )
-    return found, situation, counts
+    table.check_shape(j for indices in found.values() for j in indices)
+    found["features"] = list(map(table.find, options.features))
+    free = accounting.free_columns(table, found, options) if options.position else []
+    found["position"] = [j for j in free if key(table.names[j]) in _ORDER_SHOWN][:1]
+    return found
+
+
+def _settled(
+    table: TextTable,
+    found: roles.Roles,
+    options: ReadingOptions,
+    format: str,
+    is_placed: NDArray[np.bool_],
+) -> tuple[TextTable, NDArray[np.bool_]]:
+    """The table without its unavailable items, and which rows those leave."""
+    kept = availability.of_rows(table, found, options, is_placed)
+    accounting.settle(table, found, format)
+    return table.without(~kept, "their item was not available"), kept
+
+
+def _features(
+    table: TextTable, found: roles.Roles, options: ReadingOptions, situation: Ints
+) -> dict[str, Floats]:
+    columns = zip(options.features, found["features"], strict=True)
+    features = {name: values.feature(table, j, options) for name, j in columns}
+    if options.position:
+        place = np.arange(len(table), dtype=float)
+        if found["position"]:
+            place = values.feature(table, found["position"][0], options)
+        else:
+            table.notes.append("Each situation's first row is taken to be the item shown first.")
+        first = np.full(situation.max() + 1, np.inf)
+        np.minimum.at(first, situation, place)
+        features["position"] = (place == first[situation]).astype(float)
+    return features
 
 
 def _chosen(table: TextTable, column: Column, offered: Column) -> NDArray[np.bool_]:
+    values.check_cells(table, column)
     index = {name: code for code, name in enumerate(offered.labels)}
     named = np.array([index.get(label, -1) for label in column.labels])[column.codes]
     if (named >= 0).sum() <= column.among(values.YES + values.NO).sum():

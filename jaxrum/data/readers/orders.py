@@ -1,14 +1,18 @@
 """From one row for each ranked item to `Comparisons`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from jaxrum._util.errors import JaxrumError
+from jaxrum.data.readers import accounting
 from jaxrum.data.readers.table import ReadingOptions, TextTable
 from jaxrum.data.records import Comparisons, Floats, Ints, Kind
 
 
 def assemble(
     table: TextTable,
+    options: ReadingOptions,
     kind: Kind,
     items: tuple[str, ...],
     counts: Floats,
@@ -18,6 +22,7 @@ def assemble(
     rank: Floats | Ints,
     row: Ints,
     shown: bool,
+    features: Mapping[str, Floats] | None = None,
 ) -> Comparisons:
     """Entry e says that order ``order[e]`` gave ``item[e]`` a rank, on the table's ``row[e]``.
 
@@ -39,8 +44,9 @@ def assemble(
     order, rank = order[by_rank], rank[by_rank]
     tied = np.append(False, (order[1:] == order[:-1]) & (rank[1:] == rank[:-1]))
     starts = np.append(0, np.cumsum(sizes[sizes > 0]))
-    notes = tuple(table.notes)
-    return Comparisons(kind, items, item[by_rank], tied, starts, counts[sizes > 0], shown, notes)
+    data = Comparisons(kind, items, item[by_rank], tied, starts, counts[sizes > 0], shown)
+    ordered = {name: column[by_rank] for name, column in (features or {}).items()}
+    return accounting.with_design(table, options, data, row[by_rank], ordered)
 
 
 def zero_is_unranked(

@@ -1,13 +1,14 @@
 """Tables of ranks: a row for each judge and a column for each item, or the other way round."""
 
 import re
+import shlex
 
 import numpy as np
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers import orders, roles, values
+from jaxrum.data.readers import accounting, orders, roles, sides, values
 from jaxrum.data.readers.table import Column, ReadingOptions, TextTable, key
-from jaxrum.data.records import Comparisons, Floats
+from jaxrum.data.records import Comparisons, Floats, listing
 
 ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)( place| choice)?$", re.I)
 _NAME_THEM = "give the format and name the columns, as in --format choices --columns item=NAME"
@@ -15,13 +16,20 @@ _NAME_THEM = "give the format and name the columns, as in --format choices --col
 
 def read_ranks(table: TextTable, options: ReadingOptions) -> Comparisons:
     """1 is best, and an item with a blank or 0 is left out."""
+    accounting.refuse_covariates(options, "a table of ranks")
     found, columns = number_columns(table, options)
     if (label := _items_down_the_side(table, columns, options)) is not None:
         return _read_transposed(table, label, columns, options)
     columns = _without_identifiers(table, columns)
     if len(columns) < 2:
         raise JaxrumError("a table of ranks needs a column of numbers for each of 2 or more items")
-    roles.settle(table, found, "ranks (1 is best)", columns)
+    return read_rank_columns(table, found, columns, options)
+
+
+def read_rank_columns(
+    table: TextTable, found: roles.Roles, columns: list[int], options: ReadingOptions
+) -> Comparisons:
+    accounting.settle(table, {"items": columns} | found, "ranks (1 is best)")
     items = column_items(table, columns)
     if set(items) == {str(place + 1) for place in range(len(items))}:
         table.notes.append("The first row names the items: if it is a ranking, add a header.")
@@ -32,25 +40,37 @@ def read_ranks(table: TextTable, options: ReadingOptions) -> Comparisons:
     if orders.zero_is_unranked(table, row, ranks[row, item], row, options):
         row, item = np.nonzero(ranks > 0)
     return orders.assemble(
-        table, "rankings", items, values.counts(table, roles.one(found, "count"), options),
+        table, options, "rankings", items, values.counts(table, roles.one(found, "count"), options),
         order=row, item=item, rank=ranks[row, item], row=row, shown=False,
     )  # fmt: skip
 
 
 def doubt_about_ranks(table: TextTable, options: ReadingOptions) -> str | None:
     """Why a table with no known columns may not be one of ranks, and the way out."""
-    if set(options.columns) - {"situation", "count"} or options.levels:
+    if set(options.columns) - {"situation", "count", "weight"} or options.levels:
         return f"not all the columns that the options call for are there: {_NAME_THEM}"
     found, columns = number_columns(table, options)
     if _items_down_the_side(table, columns, options) is not None:
         return None
+    if pair := sides.likely_pair(table):
+        return (
+            f"if {listing(pair)} are the sides of battles, add --columns "
+            f"{shlex.quote('left={},right={}'.format(*pair))} with winner=NAME, or with "
+            "left_score and right_score, or with left_wins and right_wins; if they are places, "
+            "add --format orders"
+        )
     columns = _without_identifiers(table, columns)
     if len(columns) < 2:
         return f"they have no known names: {_NAME_THEM}"
     table.check_shape([*columns, *found.get("count", [])])
     ranks = _ranks(table, columns, options)
+    reach = np.nanmax(np.nan_to_num(ranks), axis=0)
+    if np.sort(reach)[-2 if len(reach) > 2 else -1] > 3 * reach.min() or reach.max() <= 1:
+        return f"their numbers are not on one scale, as ranks or marks would be: {_NAME_THEM}"
     if beyond := _rank_beyond(table, ranks, columns):
-        return f"{beyond}; if these are marks, add --format ratings"
+        return beyond + "; if these are marks, add --format ratings" * bool(
+            reach.max() <= 3 * reach.min()
+        )
     ordered = np.sort(np.where(ranks > 0, ranks, np.nan), axis=1)
     if (np.diff(ordered, axis=1) == 0).any(axis=1).mean() > 0.25:
         return (
@@ -71,7 +91,27 @@ def number_columns(table: TextTable, options: ReadingOptions) -> tuple[roles.Rol
         found |= {"count": counting} if counting else {}
     named = [j for j in table.filled() if j < len(table.names) and table.names[j]]
     columns = roles.other_columns(table, found, options, named)
-    return found, [j for j in columns if any(map(values.is_number, _bare(table, j).labels))]
+    numeric = [j for j in columns if any(map(_is_numeric, _bare(table, j).labels))]
+    return found, [j for j in numeric if not _is_weight(table, j, numeric)]
+
+
+def _is_numeric(cell: str) -> bool:
+    return values.is_number(cell) or values.is_failed(cell)
+
+
+def _is_weight(table: TextTable, index: int, columns: list[int]) -> bool:
+    """An item may be called weight too, but then its numbers are those of the other items."""
+    if not accounting.WEIGHT.fullmatch(key(table.names[index])):
+        return False
+    own, others = table.column(index), [table.column(j) for j in columns if j != index]
+    if not set(own.labels) <= {label for column in others for label in column.labels} | {""}:
+        return not all(label.isdigit() and int(label[:9]) <= len(columns) for label in own.labels)
+    head = range(min(len(table), 200))
+    ranked = [
+        {str(rank + 1) for rank in range(len(others))} == {c.cell(row) for c in others}
+        for row in head
+    ]
+    return all(ranked) and len(columns) > 2 and str(len(columns)) not in own.labels
 
 
 def column_items(table: TextTable, columns: list[int]) -> tuple[str, ...]:
@@ -124,12 +164,15 @@ def _read_transposed(
     table: TextTable, label: int, columns: list[int], options: ReadingOptions
 ) -> Comparisons:
     judges = [j for j in columns if j != label]
-    roles.settle(table, {"item": [label]}, "ranks with a column for each judge (1 is best)", judges)
+    if options.cluster or options.columns:
+        raise JaxrumError("here each column is one judge's ranking: leave out cluster and columns")
+    found = {"item": [label], "judges": judges}
+    accounting.settle(table, found, "ranks with a column for each judge (1 is best)")
     items, codes = values.item_codes(table, [table.column(label)])
     ranks = _ranks(table, judges, options)
     row, judge = np.indices(ranks.shape).reshape(2, -1)
     return orders.assemble(
-        table, "rankings", items, np.ones(len(judges)),
+        table, options, "rankings", items, np.ones(len(judges)),
         order=judge, item=codes[row, 0], rank=ranks.ravel(), row=row, shown=False,
     )  # fmt: skip
 

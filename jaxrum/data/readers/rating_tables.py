@@ -3,17 +3,18 @@
 import numpy as np
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers import ranks, roles, values
+from jaxrum.data.readers import accounting, ranks, roles, values
 from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
 from jaxrum.data.records import Floats, Ints, RatingCounts, listing
 
 
 def read_ratings(table: TextTable, options: ReadingOptions) -> RatingCounts:
     """Item and rating, higher being better. A blank rating is left out."""
+    accounting.refuse_covariates(options, "ratings")
     if "rating" not in roles.candidates(table.names, options) and "item" not in options.columns:
         return _read_grid(table, options)
     found = roles.assign(table, options, ("item", "rating"), "count")
-    roles.settle(table, found, "ratings (higher is better)")
+    accounting.settle(table, found, "ratings (higher is better)")
     items, codes = values.item_codes(table, [table.column(found["item"][0])])
     column = table.column(found["rating"][0])
     marks = _levels(table, column, options) if options.levels else None
@@ -24,7 +25,9 @@ def read_ratings(table: TextTable, options: ReadingOptions) -> RatingCounts:
             f"Left out, as they have no rating: {blank.sum():,} of the rows, "
             f"the first at {table.where(int(blank.argmax()))}."
         )
-    return _merged(table, items, codes[:, 0], marks, np.where(blank, 0.0, counts))
+    return _gathered(
+        table, options, items, np.arange(len(table)), codes[:, 0], marks, np.where(blank, 0, counts)
+    )
 
 
 def _read_grid(table: TextTable, options: ReadingOptions) -> RatingCounts:
@@ -33,15 +36,16 @@ def _read_grid(table: TextTable, options: ReadingOptions) -> RatingCounts:
     if len(columns) < 2:
         raise JaxrumError("name the columns of the ratings, as in --columns item=NAME,rating=NAME")
     items = ranks.column_items(table, columns)
-    roles.settle(table, found, f"ratings (higher is better) of {listing(items)}", columns)
+    accounting.settle(table, {"items": columns} | found, "ratings (higher is better)")
     marks = np.stack([values.numbers(table, table.column(j), options) for j in columns], axis=1)
     row, item = np.nonzero(~np.isnan(marks))
     counts = values.counts(table, roles.one(found, "count"), options)
-    return _merged(table, items, item, marks[row, item], counts[row])
+    return _gathered(table, options, items, row, item, marks[row, item], counts[row])
 
 
 def read_rating_counts(table: TextTable, options: ReadingOptions) -> RatingCounts:
     """A column for each level of the scale. Rows are items, named by a column or numbered."""
+    accounting.refuse_covariates(options, "ratings")
     for level in options.levels:
         table.find(level)
     scale = roles.scale(table.names, options)
@@ -49,7 +53,7 @@ def read_rating_counts(table: TextTable, options: ReadingOptions) -> RatingCount
         raise JaxrumError("cannot tell which columns count ratings: give the levels, worst first")
     found = roles.assign(table, options, (), "item count")
     worth = ", ".join(f"{table.names[j]!r} = {value:g}" for j, value in scale.items())
-    roles.settle(table, found, f"rating counts ({worth})", list(scale))
+    accounting.settle(table, found | {"levels": list(scale)}, f"rating counts ({worth})")
     counts = np.stack([values.counts(table, j, options, blank=True) for j in scale], axis=1)
     if "count" in found:
         stated = values.counts(table, found["count"][0], options)
@@ -67,7 +71,8 @@ def read_rating_counts(table: TextTable, options: ReadingOptions) -> RatingCount
         names = [column.cell(row) or number for row, number in enumerate(names)]
     items = values.kept_apart(names, table.notes)
     rated = np.repeat(np.arange(len(table)), len(scale))
-    return _merged(table, items, rated, np.tile(list(scale.values()), len(table)), counts.ravel())
+    marks = np.tile(list(scale.values()), len(table))
+    return _gathered(table, options, items, rated, rated, marks, counts.ravel())
 
 
 def _levels(table: TextTable, column: Column, options: ReadingOptions) -> Floats:
@@ -82,18 +87,26 @@ def _levels(table: TextTable, column: Column, options: ReadingOptions) -> Floats
     return marks
 
 
-def _merged(
-    table: TextTable, items: tuple[str, ...], rated: Ints, marks: Floats, counts: Floats
+def _gathered(
+    table: TextTable,
+    options: ReadingOptions,
+    items: tuple[str, ...],
+    rows: Ints,
+    rated: Ints,
+    marks: Floats,
+    counts: Floats,
 ) -> RatingCounts:
-    """One row for each item and value, without the items that nobody rated."""
-    rated, marks, counts = rated[counts > 0], marks[counts > 0], counts[counts > 0]
+    """Without the items that nobody rated, and with equal ratings merged if nothing sets them
+    apart."""
+    rows, rated, marks, counts = (column[counts > 0] for column in (rows, rated, marks, counts))
     kept, rated = np.unique(rated, return_inverse=True)
     if len(kept) < len(items):
         unrated = [items[i] for i in np.setdiff1d(np.arange(len(items)), kept)]
         table.notes.append(f"Left out, as nobody rated them: {listing(unrated)}.")
-    levels, level = np.unique(marks, return_inverse=True)
-    cell, merged = np.unique(rated * len(levels) + level, return_inverse=True)
-    rated, level = np.divmod(cell, max(len(levels), 1))
-    totals = np.bincount(merged, counts).astype(float)
-    names = tuple(items[i] for i in kept)
-    return RatingCounts(names, rated, levels[level], totals, tuple(table.notes))
+    data = RatingCounts(tuple(items[i] for i in kept), rated, marks, counts.astype(float))
+    data = accounting.with_design(table, options, data, rows)
+    for item in np.flatnonzero(data.sum_by_item(1.0) == 0)[:1]:
+        raise JaxrumError(
+            f"every rating of {data.items[item]!r} has a weight of 0: remove its rows"
+        )
+    return data if table.roles.keys() & {"weight", "cluster", "judge"} else data.merged()

@@ -15,7 +15,10 @@ _SITUATIONS = (
     "individual rater assessor taster panelist panellist consumer customer reviewer response"
 )
 _SIDES = "model item player team option alternative system candidate contestant stimulus"
+_SIDES += " generator condition agent bot engine method entity club fighter image"
 
+# A plain "weight" may be a body's or a product's, so it is asked about.
+_WEIGHTS = "sample sampling survey case row observation battle"
 # A role's names, in tiers: a later tier is used only if no column is in an earlier one.
 _NAMES: dict[str, tuple[str, ...]] = {
     "situation": ("id chid choiceid " + " ".join(f"{s} {s}id" for s in _SITUATIONS.split()),),
@@ -36,9 +39,15 @@ _NAMES: dict[str, tuple[str, ...]] = {
         "right b away awayteam " + " ".join(f"{s}b {s}2 right{s}" for s in _SIDES.split()),
         "second " + " ".join(f"{side}y" for side in _SIDES.split()),
     ),
-    "winner": ("winner winnername", "outcome result preferred preference choice chosen"),
+    "winner": (
+        "winner winnername",
+        "outcome result preferred preference choice chosen",
+        "selection vote verdict",
+    ),
     "loser": ("loser losername",),
     "count": ("count counts frequency freq voters ballots", "n"),
+    "weight": (" ".join(f"{kind}weight{s}" for kind in _WEIGHTS.split() for s in ("", "s")),),
+    "available": ("available isavailable availability avail av",),
 }
 _TIERS = {role: [frozenset(tier.split()) for tier in tiers] for role, tiers in _NAMES.items()}
 
@@ -62,7 +71,7 @@ def candidates(names: Sequence[str], options: ReadingOptions) -> Roles:
             tiers = [[j for j, own in enumerate(keys) if own in wanted]]
         else:
             free = [(j, own) for j, own in enumerate(keys) if own not in taken]
-            tiers = [[j for j, own in free if own in tier] for tier in _TIERS[role]]
+            tiers = [[j for j, own in free if own in tier] for tier in _TIERS.get(role, ())]
         if found := next(filter(None, tiers), None):
             roles[role] = found
     return roles
@@ -71,10 +80,11 @@ def candidates(names: Sequence[str], options: ReadingOptions) -> Roles:
 def assign(
     table: TextTable, options: ReadingOptions, needed: Sequence[str], optional: str = ""
 ) -> Roles:
-    """The columns of the needed roles and of the `optional` ones that are there."""
+    """The columns of the needed roles, and of the weight and the `optional` roles if they are
+    there."""
     found = candidates(table.names, options)
     found |= {role: list(map(table.find, names)) for role, names in options.columns.items()}
-    roles = {role: found[role] for role in (*needed, *optional.split()) if role in found}
+    roles = {role: found[role] for role in (*needed, *optional.split(), "weight") if role in found}
     if unused := set(options.columns) - set(roles):
         raise JaxrumError(f"this format has no use for a {min(unused)!r} column: give the format")
     for role in needed:
@@ -89,7 +99,8 @@ def assign(
                 f"the {role} could be {listing(table.names[j] for j in indices)}: "
                 f"choose one, as in --columns {role}=NAME"
             )
-    return roles
+    grouping = {"cluster": options.cluster, "judge": options.judge}
+    return roles | {role: [table.find(name)] for role, name in grouping.items() if name}
 
 
 def one(roles: Roles, role: str) -> int | None:
@@ -104,18 +115,6 @@ def other_columns(
     taken = {*map(table.find, options.ignore), *(j for js in found.values() for j in js)}
     indexes = {j for j, name in enumerate(table.names) if key(name) in ("", "unnamed0")}
     return [j for j in among if j not in taken | indexes]
-
-
-def settle(table: TextTable, roles: Roles, format: str, also: Sequence[int] = ()) -> None:
-    """Check that the rows reach the columns in use, and say which those are."""
-    used = [*also, *(j for indices in roles.values() for j in indices)]
-    table.check_shape(used)
-    parts = [f"{role} = {listing(table.names[j] for j in js)}" for role, js in roles.items()]
-    unused = [name for j, name in enumerate(table.names) if name and j not in used]
-    table.notes.append(
-        f"Read as {format}{': ' * bool(parts)}{', '.join(parts)}."
-        + (f" Not used: {listing(unused)}." if unused else "")
-    )
 
 
 def places(names: Sequence[str]) -> list[int]:

@@ -17,15 +17,19 @@ from jaxrum.data.records import Ints, listing
 
 ROLES = (
     *("situation", "item", "rank", "chosen", "rating", "ranking"),
-    *("left", "right", "winner", "loser", "count"),
+    *("left", "right", "winner", "loser", "count", "weight", "available"),
+    *("left_score", "right_score", "left_wins", "right_wins"),
 )
 
-_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
+# Colours, control characters, and the apostrophe that keeps a spreadsheet from running a name.
+_HIDDEN = re.compile(
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]|^'(?=[=+@-])"
+)
 
 
 def clean(cell: str) -> str:
     """One spelling for text that looks the same: accents composed, and spaces single."""
-    return unicodedata.normalize("NFC", " ".join(_CONTROL.sub("", cell).split()))
+    return unicodedata.normalize("NFC", " ".join(_HIDDEN.sub("", cell).split()))
 
 
 def key(name: str) -> str:
@@ -42,6 +46,10 @@ class ReadingOptions:
     ignore: tuple[str, ...] = ()
     zero: str | None = None
     decimal: str | None = None
+    features: tuple[str, ...] = ()
+    position: bool = False
+    cluster: str | None = None
+    judge: str | None = None
 
     @classmethod
     def checked(
@@ -51,6 +59,10 @@ class ReadingOptions:
         ignore: Sequence[str] | None,
         zero: str | None,
         decimal: str | None,
+        features: Sequence[str] | None,
+        position: bool,
+        cluster: str | None,
+        judge: str | None,
     ) -> "ReadingOptions":
         columns = _roles_in(columns) if isinstance(columns, str) else columns
         if not isinstance(columns, Mapping | None):
@@ -62,13 +74,25 @@ class ReadingOptions:
         scale = _names(_split(levels))
         if len(scale) == 1 or len({level.casefold() for level in scale}) < len(scale):
             raise JaxrumError("levels must give two or more different names, worst first")
+        covariates, position = _names(_split(features)), checks.flag("position", position)
+        if len({*covariates, *["position"] * position}) < len(covariates) + position:
+            raise JaxrumError(f"a feature is given twice, among {listing(covariates)}")
         return cls(
             roles,
             scale,
             _names(_split(ignore)),
             zero and checks.one_of("zero", zero, ("unranked", "first")),
             decimal and checks.one_of("decimal", decimal, ("point", "comma")),
+            covariates,
+            position,
+            *(_one_name(what, name) for what, name in (("cluster", cluster), ("judge", judge))),
         )
+
+
+def _one_name(what: str, name: object) -> str | None:
+    if name is not None and not isinstance(name, str):
+        raise JaxrumError(f"{what} must be the name of one column, got {name!r}")
+    return None if name is None else clean(name)
 
 
 def _split(given: object) -> object:
@@ -122,6 +146,8 @@ class TextTable:
     ends_mid_line: bool = False
     skipped: int = 0
     notes: list[str] = dataclasses.field(default_factory=list)
+    roles: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    """The columns in use, once a reader has settled them."""
     _columns: dict[int, Column] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -140,6 +166,25 @@ class TextTable:
             name = self.names[index] if named else f"column {index + 1}"
             self._columns[index] = Column(name, *self._encode(index))
         return self._columns[index]
+
+    def without(self, rows: NDArray[np.bool_], reason: str) -> "TextTable":
+        """The table less some rows, with a note that says why."""
+        if not rows.any():
+            return self
+        if rows.all():
+            raise JaxrumError(f"every row is left out, as {reason}")
+        self.notes.append(
+            f"Left out, as {reason}: {rows.sum():,} of the rows, "
+            f"the first at {self.where(int(rows.argmax()))}."
+        )
+        return dataclasses.replace(
+            self,
+            cells=[part.filter(~rows) for part in self.cells],
+            numbers=self.numbers[~rows],
+            widths=self.widths[~rows],
+            skipped=0,
+            _columns={},
+        )
 
     def filled(self) -> list[int]:
         """The positions of the columns that hold anything."""

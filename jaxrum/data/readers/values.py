@@ -6,18 +6,25 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrum._util.errors import JaxrumWarning
-from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
+from jaxrum.data.readers.table import Column, ReadingOptions, TextTable, key
 from jaxrum.data.records import COUNT_LIMIT, Floats, Ints, listing
 
 MISSING = frozenset(["", "-", "–", "—", "na", "n/a", "nan", "null", "none"])
 YES = ("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "chosen")
 NO = ("0", "0.0", "0,0", "false", "f", "no", "n", "")
 
+# What stands in a ballot's place where it names no candidate.
+NOT_CANDIDATES = re.compile(
+    "(under|over)vote[ds]?|skipped|blank|unranked|exhausted|abstain(ed)?|no(selection|preference|vote)"
+)
+NOT_CALCULATED = "#FORMULA!"
+_FAILED = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0|SPILL|CALC|FORMULA)!)")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _PATTERNS = {
     name: re.compile(
@@ -39,6 +46,27 @@ def parse_number(cell: str, decimal: str) -> float:
     return value if abs(value) < 1e100 else math.inf
 
 
+def is_failed(cell: str) -> bool:
+    """Whether this is a spreadsheet's error, or a formula with no value."""
+    return cell.startswith("#") and _FAILED.fullmatch(cell) is not None
+
+
+def check_cells(table: TextTable, column: Column) -> None:
+    failed = [code for code, label in enumerate(column.labels) if is_failed(label)]
+    for row in np.flatnonzero(np.isin(column.codes, failed))[:1] if failed else ():
+        if column.cell(row) == NOT_CALCULATED:
+            raise table.error(
+                row,
+                f"the formula under {column.name!r} was never calculated, and has no value: open "
+                "the workbook in a spreadsheet program, and save it again",
+            )
+        raise table.error(
+            row,
+            f"{_quote(column, row)} is not a number or a name, but a spreadsheet's error: correct "
+            "it, or delete its row",
+        )
+
+
 def is_number(cell: str) -> bool:
     return any(math.isfinite(parse_number(cell, decimal)) for decimal in _MARKS)
 
@@ -47,6 +75,7 @@ def numbers(
     table: TextTable, column: Column, options: ReadingOptions, *, whole: bool = False
 ) -> Floats:
     """A column's numbers, with NaN where one is missing. One decimal mark serves the column."""
+    check_cells(table, column)
     readings = []
     for decimal in _possible_marks(table, column, options):
         values = np.array([parse_number(label, decimal) for label in column.labels])
@@ -105,16 +134,37 @@ def flags(table: TextTable, column: Column) -> NDArray[np.bool_]:
     return column.among(YES)
 
 
+def is_flags(column: Column) -> bool:
+    return all(label.casefold() in YES + NO for label in column.labels)
+
+
+def without_marks(table: TextTable, columns: Sequence[Column]) -> list[Column]:
+    """The columns with a blank for each word such as "undervote"."""
+    labels = {label for column in columns for label in column.labels}
+    if marks := sorted(label for label in labels if NOT_CANDIDATES.fullmatch(key(label))):
+        table.notes.append(
+            f"These are not candidates: {listing(marks)}. A ballot ranks those that it lists."
+        )
+    return [c._replace(labels=["" if x in marks else x for x in c.labels]) for c in columns]
+
+
+def refuse_blank(table: TextTable, column: Column, what: str) -> None:
+    if "" in column.labels:
+        row = int(column.among([""]).argmax())
+        raise table.error(row, f"{column.name!r} is blank, and should name {what}")
+
+
 def item_codes(
     table: TextTable, columns: Sequence[Column], *, blank: bool = False
 ) -> tuple[tuple[str, ...], Ints]:
     """The items that the columns name, in order, and ``[rows, columns]`` indices; -1 if blank."""
+    for column in columns:
+        check_cells(table, column)
+        if not blank:
+            refuse_blank(table, column, "an item")
     items = sort_names({label for column in columns for label in column.labels} - {""})
     index = {name: i for i, name in enumerate(items)} | {"": -1}
     codes = np.stack([np.array([index[x] for x in c.labels])[c.codes] for c in columns], axis=1)
-    if not blank and (codes < 0).any():
-        row, place = np.argwhere(codes < 0)[0]
-        raise table.error(row, f"{columns[place].name!r} is blank, and should name an item")
     _note_suspect_names(table, items, codes)
     return items, codes
 
@@ -162,3 +212,14 @@ def kept_apart(names: Sequence[str], notes: list[str]) -> tuple[str, ...]:
 
 def _quote(column: Column, row: int) -> str:
     return f"{listing([column.cell(row)])} under {column.name!r}"
+
+
+def feature(table: TextTable, index: int, options: ReadingOptions, needed: Any = True) -> Floats:
+    """A covariate's numbers, or its yes and no as 1 and 0. Each `needed` row must have one."""
+    column = table.column(index)
+    if is_flags(column) and "" not in column.labels:
+        return column.among(YES).astype(float)
+    found = numbers(table, column, options)
+    for row in np.flatnonzero(np.isnan(found) & needed)[:1]:
+        raise table.error(row, f"the feature {column.name!r} has no value")
+    return np.nan_to_num(found)

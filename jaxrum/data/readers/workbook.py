@@ -1,50 +1,96 @@
-"""An Excel workbook, as the text that its sheet would be saved as."""
+"""An Excel workbook's first table."""
 
-import csv
 import io
 import warnings
 import zipfile
+from collections.abc import Iterator
 from typing import Any
+from xml.etree import ElementTree
 
-from jaxrum._util.decoding import BYTE_LIMIT
+from jaxrum._util import decoding
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers.delimited import DelimitedText
 from jaxrum.data.readers.frames import as_text
+from jaxrum.data.readers.rows import RowSheet
+from jaxrum.data.readers.values import NOT_CALCULATED
 from jaxrum.data.records import listing
 
-MAGIC = b"PK\x03\x04"
+MAGIC, OLD_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def first_sheet(raw: bytes) -> tuple[DelimitedText, tuple[str, ...]]:
+class Worksheet(RowSheet):
+    def __init__(self, sheet: Any) -> None:
+        sheet.reset_dimensions()  # some programs write wrong ones
+        self.title = sheet.title
+        self._cells: dict[int, dict[int, str]] = {}
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            texts = ((j, as_text(cell)) for j, cell in enumerate(row, 1) if cell is not None)
+            if filled := {j: text for j, text in texts if text.strip()}:
+                self._cells[number] = filled
+        self._complete(sheet)
+        # A sheet does not store a row's trailing blanks, which would look like a file cut short.
+        self.width = max(map(max, self._cells.values()), default=0)
+        self.size = sum(map(len, self._cells.values()))
+        super().__init__(self.size, "row")
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        for number, cells in sorted(self._cells.items()):
+            yield number, [cells.get(j, "") for j in range(1, self.width + 1)]
+
+    def _complete(self, sheet: Any) -> None:
+        """Fill in what openpyxl's streaming reader leaves blank: merged cells and bare formulas."""
+        from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+
+        for _, part in ElementTree.iterparse(sheet._get_source()):
+            tag = part.tag.rpartition("}")[2]
+            # A formula whose value is the empty text has the type "str".
+            if tag == "c" and part.get("t") != "str" and part.find("{*}f") is not None:
+                row, column = coordinate_to_tuple(part.attrib["r"])
+                self._cells.setdefault(row, {}).setdefault(column, NOT_CALCULATED)
+            elif tag == "mergeCell":
+                self._spread(*range_boundaries(part.attrib["ref"]))
+            elif tag == "row":
+                part.clear()
+
+    def _spread(self, left: int, top: int, right: int, bottom: int) -> None:
+        first = self._cells.get(top, {})
+        if left in first and len(first) > 1:  # a title has its row to itself
+            for row in filter(self._cells.__contains__, range(top, bottom + 1)):
+                self._cells[row] |= dict.fromkeys(range(left, right + 1), first[left])
+
+
+def first_sheet(raw: bytes) -> tuple[Worksheet, tuple[str, ...]]:
     """The first visible sheet that holds a table, and a note if there are others."""
     import openpyxl
 
+    if raw.startswith(OLD_MAGIC):
+        raise JaxrumError("it is an old or locked spreadsheet: save the sheet as .xlsx or CSV")
     try:
         _check_archive(zipfile.ZipFile(io.BytesIO(raw)))
         with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            title, content = _first_table(sheets)
+            found = _first_table(sheets)
     except JaxrumError:
         raise
     except Exception as error:  # openpyxl lets its parsers' many errors through
         raise JaxrumError(
             f"the workbook is damaged or cut short ({error}): save the sheet as CSV"
         ) from None
-    others = [sheet.title for sheet in sheets if sheet.title != title]
-    note = f"The sheet read is {title!r}, not {listing(others)}: to read another, move it first."
-    return DelimitedText(content, "\t", "row"), (note,) * bool(others)
+    others = [sheet.title for sheet in sheets if sheet.title != found.title]
+    note = (
+        f"The sheet read is {found.title!r}, not {listing(others)}: to read another, move it first."
+    )
+    return found, (note,) * bool(others)
 
 
-def _first_table(sheets: list[Any]) -> tuple[str, str]:
+def _first_table(sheets: list[Any]) -> Worksheet:
     """A cover sheet has one column or few rows, and is read only if there is nothing else."""
     covers = []
-    for sheet in sheets:
-        content = _as_csv(sheet)
-        if "\t" in content and len(content.strip().splitlines()) > 2:
-            return sheet.title, content
-        covers.append((sheet.title, content))
-    return max(covers, key=lambda cover: len(cover[1]), default=("", ""))
+    for sheet in map(Worksheet, sheets):
+        if sheet.width > 1 and len(sheet.sample) > 2:
+            return sheet
+        covers.append(sheet)
+    return max(covers, key=lambda cover: cover.size)
 
 
 def _check_archive(archive: zipfile.ZipFile) -> None:
@@ -53,26 +99,8 @@ def _check_archive(archive: zipfile.ZipFile) -> None:
             "it is a zip archive, or a spreadsheet other than .xlsx: unpack it, or save the "
             "sheet as .xlsx or CSV"
         )
-    if sum(member.file_size for member in archive.infolist()) > BYTE_LIMIT:
+    if sum(member.file_size for member in archive.infolist()) > decoding.BYTE_LIMIT:
         raise JaxrumError(
-            f"it unpacks to more than the limit of {BYTE_LIMIT / 1e9:g} GB: save the sheet as CSV"
+            f"it unpacks to more than the limit of {decoding.BYTE_LIMIT / 1e9:g} GB: save the "
+            "sheet as CSV"
         )
-
-
-def _as_csv(sheet: Any) -> str:
-    """One line a row, so that messages give the sheet's own row numbers."""
-    sheet.reset_dimensions()  # some programs write wrong ones
-    rows = [
-        ["" if cell is None else " ".join(as_text(cell).split()) for cell in row]
-        for row in sheet.iter_rows(values_only=True)
-    ]
-    # A sheet does not store a row's trailing blanks, which would look like a file cut short.
-    filled = (place for row in rows for place, cell in enumerate(row, 1) if cell)
-    width = max(filled, default=0)
-    if width * sum(map(any, rows)) > BYTE_LIMIT:
-        raise JaxrumError(f"a row has {width:,} cells, far more than the others")
-    text = io.StringIO()
-    csv.writer(text, delimiter="\t").writerows(
-        (row + [""] * width)[:width] if any(row) else [] for row in rows
-    )
-    return text.getvalue()

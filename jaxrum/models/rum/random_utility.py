@@ -272,7 +272,7 @@ class LinearRUM(RUM):
 def check_one_noise(model: Any, what: str) -> None:
     """Refuse anything but a RUM whose items all have the same noise."""
     if not isinstance(model, RUM):
-        raise JaxrumError(f"{what} needs a model that is a jaxrum.RUM, got {type(model).__name__}")
+        raise JaxrumError(f"{what} needs a jaxrum.RUM, got {type(model).__name__}")
     model.check_subclass()
     if model.scales is not None:
         raise JaxrumError(f"{what} needs one noise for every item: leave the RUM's scales out")

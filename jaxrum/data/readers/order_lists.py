@@ -1,13 +1,15 @@
 """Tables with a row for each ranking, which lists its items in order."""
 
 import collections
-import dataclasses
+import itertools
 import re
+import shlex
+from collections.abc import Collection
 
 import numpy as np
 
 from jaxrum._util.errors import JaxrumError
-from jaxrum.data.readers import orders, roles, values
+from jaxrum.data.readers import accounting, orders, roles, values
 from jaxrum.data.readers.table import Column, ReadingOptions, TextTable
 from jaxrum.data.records import Comparisons, Ints, listing
 
@@ -16,19 +18,28 @@ _SIGNS = re.compile(r"\s*([>=])\s*")
 
 def read_orders(table: TextTable, options: ReadingOptions) -> Comparisons:
     """A column for each place, best first; or one column of text such as ``a > b = c``."""
-    places = roles.places(table.names)
+    accounting.refuse_covariates(options, "orders")
+    places = [] if "ranking" in options.columns else roles.places(table.names)
     found = roles.assign(table, options, (), "count situation" + " ranking" * (not places))
+    if not places and "ranking" not in found:
+        free = accounting.free_columns(table, found, options)
+        if lists := [j for j in free if holds_rankings(table.column(j).labels)]:
+            if len(lists) > 1:
+                raise JaxrumError(
+                    f"there are rankings under {listing(table.names[j] for j in lists)}: choose "
+                    f"one, as in --columns {shlex.quote(f'ranking={table.names[lists[0]]}')}"
+                )
+            found["ranking"] = lists
     if "ranking" in found:
-        found = {role: found[role] for role in ("ranking", "count") if role in found}
-        roles.settle(table, found, "orders")
+        found.pop("situation", None)
+        accounting.settle(table, found, "orders (best first)")
         columns, ranks = _split_rankings(table, table.column(found["ranking"][0]))
     else:
         places = roles.other_columns(table, found, options, places or table.filled())
         if table.names:
             # A ranking may stop early, and then so may its row.
-            full = np.full(len(table), len(table.names))
-            what = f"orders (best first: {listing(table.column(j).name for j in places)})"
-            roles.settle(dataclasses.replace(table, widths=full, skipped=0), found, what, places)
+            table.widths = np.full(len(table), len(table.names))
+            accounting.settle(table, {"places": places} | found, "orders (best first)")
         else:
             table.notes.append("Read as orders with no header: each row lists items, best first.")
         columns = [table.column(j) for j in places]
@@ -37,12 +48,39 @@ def read_orders(table: TextTable, options: ReadingOptions) -> Comparisons:
         ranks = np.broadcast_to(np.arange(len(places)), (len(table), len(places)))
     if not columns:
         raise JaxrumError("it ranks no items")
-    items, codes = values.item_codes(table, columns, blank=True)
+    items, codes = values.item_codes(table, values.without_marks(table, columns), blank=True)
     row, place = np.nonzero(codes >= 0)
     return orders.assemble(
-        table, "rankings", items, values.counts(table, roles.one(found, "count"), options),
+        table, options, "rankings", items, values.counts(table, roles.one(found, "count"), options),
         order=row, item=codes[row, place], rank=ranks[row, place], row=row, shown=False,
     )  # fmt: skip
+
+
+def holds_rankings(labels: Collection[str]) -> bool:
+    """Whether every cell lists the same names, in more than one order, as a survey tool writes."""
+    filled = {label for label in labels if label}
+    if len(filled) < 2 or len(set(map(len, filled))) > 1:
+        return False
+    lists = [_SIGNS.split(label)[::2] for label in _with_signs(list(filled))]
+    return all(len(set(names)) == len(names) > 1 and {*names} == {*lists[0]} for names in lists)
+
+
+def _with_signs(labels: list[str]) -> list[str]:
+    """``a b c``, ``a;b;c`` and ``a, b, c`` as ``a > b > c``."""
+    separator = next((sign for sign in ">;,| " if any(sign in label for label in labels)), ">")
+    if separator == ">" or any("=" in label for label in labels):
+        return labels
+    lists = [[name.strip() for name in x.split(separator) if name.strip()] for x in labels]
+    # A word that is always followed by the same one is part of a name, such as New York.
+    following = collections.defaultdict[str, set[str]](set)
+    for names in lists:
+        for name, after in itertools.pairwise([*names, ""]):
+            following[name].add(after)
+    is_phrase = len(lists) > 10 and any(
+        len(after) == 1 and "" not in after and sum(name in names for names in lists) > 10
+        for name, after in following.items()
+    )
+    return labels if separator == " " and is_phrase else [" > ".join(names) for names in lists]
 
 
 def _check_they_hold_items(table: TextTable, columns: list[Column]) -> None:
@@ -58,7 +96,8 @@ def _check_they_hold_items(table: TextTable, columns: list[Column]) -> None:
 
 def _split_rankings(table: TextTable, column: Column) -> tuple[list[Column], Ints]:
     """A column of names for each place, and each row's ranks."""
-    parts = [_SIGNS.split(label) for label in column.labels]
+    values.check_cells(table, column)
+    parts = [_SIGNS.split(label) for label in _with_signs(column.labels)]
     if max(map(len, parts)) == 1:
         raise table.error(0, f"write the rankings under {column.name!r} as 'a > b = c'")
     ranks = np.zeros((len(parts), max(map(len, parts)) // 2 + 1), dtype=np.int64)
