@@ -144,7 +144,7 @@ def draw(splits: Splits) -> Float[Array, " room"]:
         back = jnp.where(is_level_done, back + 2 * (end - front), back)
         return start, jnp.where(is_level_done, end, front), back, queue
 
-    first = jnp.int32(0), jnp.int32(0), splits.rows, splits.queue
+    first: Any = jnp.int32(0), jnp.int32(0), splits.rows, splits.queue
     return lax.while_loop(lambda carry: carry[0] < splits.splits, draw_tile, first)[3]
 
 

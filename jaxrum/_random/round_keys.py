@@ -17,7 +17,7 @@ from jaxrum._random.bits import Stream, Words, threefry
 _BITS, _SPLIT, _FOLD = np.uint32(2), np.uint32(3), np.uint32(4)
 
 
-def _words(key: Array, index: Array, purpose: np.uint32) -> Words:
+def _words(key: Array, index: Any, purpose: np.uint32) -> Words:
     zero = np.uint32(0)
     return threefry((key[0], key[1], key[2], zero), (index.astype(jnp.uint32), zero, zero, purpose))
 

@@ -79,8 +79,10 @@ def load(name: str | None, results: Any) -> Executable | None:
         raw = (home / name).read_bytes()
         if _digest(name, raw[_DIGEST_BYTES:]) != raw[:_DIGEST_BYTES]:
             return None
-        serialized, skeleton, provisional = pickle.loads(raw[_DIGEST_BYTES:])
-        run = serialize_executable.deserialize_and_load(*serialized, execution_devices=[_device()])
+        (code, takes, gives), skeleton, provisional = pickle.loads(raw[_DIGEST_BYTES:])
+        run = serialize_executable.deserialize_and_load(
+            code, takes, gives, execution_devices=[_device()]
+        )
         results = jax.tree.structure(pickle.loads(skeleton)) if results is None else results
     except Exception:  # whatever went wrong, compiling again puts it right
         return None

@@ -11,14 +11,14 @@ import re
 import threading
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 from jax.extend import core
 
 from jaxrum._util import devices, program_store, threads
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 # A program holds up to about 500 memory mappings, and Linux allows a process 65,530.
 PROGRAM_LIMIT = 96
@@ -64,11 +64,12 @@ _kept: collections.OrderedDict[Hashable, "_Program"] = collections.OrderedDict()
 _lock = threading.Lock()
 
 
-def program(effort: Effort) -> Callable[[F], F]:
-    """Compile a function of pytrees for each shape. Its keyword arguments are static."""
+def program(effort: Effort) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Compile a function of NumPy or JAX pytrees for each shape. Its keyword arguments are
+    static."""
 
-    def decorate(function: F) -> F:
-        return cast(F, functools.wraps(function)(functools.partial(call, effort, function)))
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        return functools.wraps(function)(functools.partial(call, effort, function))
 
     return decorate
 
@@ -81,7 +82,7 @@ def call(effort: Effort, function: Callable[..., Any], *arguments: Any, **static
     threads.stop_if_asked()
     shapes = tuple((x.shape, x.dtype) if hasattr(x, "dtype") else type(x) for x in leaves)
     mode = jax.enable_x64.value, jax.default_device.value, jax.threefry_partitionable.value
-    key = function, effort, structure, shapes, tuple(static.items()), mode
+    key: Any = function, effort, structure, shapes, tuple(static.items()), mode
     with _lock:
         found = _kept.get(key) or _kept.setdefault(key, _Program(function, effort))
         _kept.move_to_end(key)

@@ -58,12 +58,11 @@ def _pool_sizes(n: int, k: int, size: int) -> tuple[int, ...]:
 
 class ScreenAndCertify(Algorithm):
     k: eqx.AbstractVar[int]
-    size: eqx.AbstractVar[int]
     epsilon: eqx.AbstractVar[float]
     delta: eqx.AbstractVar[float]
     m: eqx.AbstractVar[int]
     min_ar: eqx.AbstractVar[float | None]
-    bets: Bets | None = fields.derived()
+    bets: Bets | None = eqx.field(default_factory=lambda: None, init=False, repr=False)
 
     def __check_init__(self) -> None:
         Feedback.top(self.k, self.m)
@@ -72,19 +71,24 @@ class ScreenAndCertify(Algorithm):
     def feedback(self) -> Feedback:
         return Feedback.top(self.k, self.m)
 
+    @property
+    def _size(self) -> int:
+        """How many candidates there are."""
+        return 1
+
     def prepare(self, problem: Problem) -> Self:
         min_ar = self.min_ar or certificates.min_ar_from(problem, self.epsilon, type(self).__name__)
-        known = dataclasses.replace(self, min_ar=min_ar)  # type: ignore[call-arg]
+        known = dataclasses.replace(self, min_ar=min_ar)
         return fields.filled(known, bets=Bets.against(min_ar, self.delta))
 
     def workload(self, n: int) -> Workload:
-        return Workload(seconds=n * self.size * _SECONDS_AN_ITEM)
+        return Workload(seconds=n * self._size * _SECONDS_AN_ITEM)
 
     def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
         return certificates.caveats(problem, self.epsilon, self.min_ar)
 
     def init(self, key: Array, n: int) -> RelayState:
-        none = jnp.zeros((self.size, n - self.size))
+        none = jnp.zeros((self._size, n - self._size))
         order = draws.permutation(key, n)
         return RelayState(order, jnp.zeros(n), none, none, none > 0, jnp.int32(0), jnp.ones(()))
 
@@ -97,8 +101,8 @@ class ScreenAndCertify(Algorithm):
             certifying,
         )
         # Too few rivals to fill a subset leave places empty, and never go to another candidate.
-        is_filled = self._is_screening(state) | (jnp.arange(self.k) <= n - self.size)
-        mask = None if n - self.size >= self.k - 1 else jnp.broadcast_to(is_filled, places.shape)
+        is_filled = self._is_screening(state) | (jnp.arange(self.k) <= n - self._size)
+        mask = None if n - self._size >= self.k - 1 else jnp.broadcast_to(is_filled, places.shape)
         return Query(state.order[places], rounds, mask)
 
     def tell(self, key: Array, state: RelayState, query: Query, tally: Array) -> RelayState:
@@ -153,7 +157,7 @@ class ScreenAndCertify(Algorithm):
 
     def _certify(self, state: RelayState, ahead: Array) -> RelayState:
         places, _ = self._challenges(state)
-        pairs, ahead = (places[:, :1], places[:, 1:] - self.size), ahead[: len(places)]
+        pairs, ahead = (places[:, :1], places[:, 1:] - self._size), ahead[: len(places)]
         is_shown = jnp.arange(1, self.k) <= state.wins.shape[1]
         wins = state.wins.at[pairs].add(ahead[:, 0, 1:] * is_shown)
         defeats = state.defeats.at[pairs].add(ahead[:, 1:, 0] * is_shown)
@@ -169,22 +173,22 @@ class ScreenAndCertify(Algorithm):
         lead = jnp.where(certified, -jnp.inf, bets.loss[0] * defeats - bets.gain[0] * wins)
         is_clear = lead.max() >= jnp.log(lead.size * r * (r + 1))
         candidate, rival = jnp.divmod(lead.argmax(), lead.shape[1])
-        swapped = jnp.stack([candidate, self.size + rival])
+        swapped = jnp.stack([candidate, self._size + rival])
         handed_over = state._replace(
             order=state.order.at[swapped].set(state.order[swapped[::-1]]),
             wins=0 * wins,
             defeats=0 * defeats,
             certified=jnp.zeros_like(certified),
-            step=jnp.int32(len(_pool_sizes(len(state.order), self.k, self.size))),
+            step=jnp.int32(len(_pool_sizes(len(state.order), self.k, self._size))),
             attempt=r + 1,
         )
         return jax.tree.map(functools.partial(jnp.where, is_clear), handed_over, going_on)
 
     def _is_screening(self, state: RelayState) -> Bool[Array, ""]:
-        return state.step < len(_pool_sizes(len(state.order), self.k, self.size))
+        return state.step < len(_pool_sizes(len(state.order), self.k, self._size))
 
     def _pool(self, state: RelayState) -> Array:
-        pools = np.array(_pool_sizes(len(state.order), self.k, self.size))
+        pools = np.array(_pool_sizes(len(state.order), self.k, self._size))
         return jnp.take(pools, state.step, mode="clip")
 
     def _rounds(self, factor: Array) -> Array:
@@ -225,7 +229,3 @@ class Relay(ScreenAndCertify):
     max_rounds: int | None = fields.round_count("max_rounds", default=None, kw_only=True)
 
     name: ClassVar[str] = "relay"
-
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return 1

@@ -16,6 +16,7 @@ import functools
 import math
 from typing import ClassVar, NamedTuple, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -59,7 +60,7 @@ class BattleState(NamedTuple):
 class SequentialBattle(Algorithm):
     """The steps of Algorithms 1 and 2, under any schedule."""
 
-    plan: PhaseTable | None = fields.derived()
+    plan: PhaseTable | None = eqx.field(default_factory=lambda: None, init=False, repr=False)
 
     def init(self, key: Array, n: int) -> BattleState:
         order, reserve = jax.vmap(lambda slot: draws.permutation(key, n, slot))(jnp.arange(2))

@@ -68,6 +68,10 @@ class Shortlist(ScreenAndCertify):
     name: ClassVar[str] = "shortlist"
 
     @property
+    def _size(self) -> int:
+        return self.size
+
+    @property
     def goal(self) -> Goal:
         return BestFew(self.size)
 

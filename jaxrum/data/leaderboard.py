@@ -84,8 +84,14 @@ def _content(fit: Any, frame: "pd.DataFrame", ending: str, elo: bool) -> bytes:
         return "n/a" if low is None else f"{low:{style}} to {high:{style}}"
 
     rows = [
-        [rank, span(best, worst, "d"), item, f"{score:{digits}}", span(low, high, digits)]
-        + ["n/a" if seen is None else f"{seen:,}"]
+        [
+            rank,
+            span(best, worst, "d"),
+            item,
+            f"{score:{digits}}",
+            span(low, high, digits),
+            "n/a" if seen is None else f"{seen:,}",
+        ]
         for rank, best, worst, item, score, low, high, seen in records
     ]
     header = "rank", "rank interval", "item", "Elo" if elo else "score", "interval", "observations"

@@ -67,6 +67,10 @@ class LiveRun(Displayed):
     algorithm: Algorithm
     items: tuple[str, ...]
     cost: int | None
+    _first: Standing
+    _log: list[Entry]
+    _panel: Panel
+    _undone: int
 
     def __init__(
         self, key: Any, algorithm: Algorithm, items: Iterable[str], noise: Noise | str | None = None
@@ -261,7 +265,7 @@ class LiveRun(Displayed):
             self.algorithm = algorithm.prepare(recording(problem, constants))
             self.cost = self.algorithm.workload(problem.n).rounds
         self._stepper = Stepper(self.algorithm, np.asarray(key_words(key)), problem.n)
-        self._log: list[Entry] = []
+        self._log = []
         self._panel, self._undone = Panel(), 0
         self._first = self._at_start_of(self._stepper.start())  # where the log begins
         self._move_to(self._first)

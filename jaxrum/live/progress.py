@@ -46,10 +46,11 @@ class Stepper:
             lambda x: x[None], (progress.state, progress.query, tally)
         )
         steps, idle_steps, rounds = np.array([[progress.step], [0], [progress.rounds]])
-        status = np.full(1, Status.RUNNING, np.int32)
+        status: Any = np.full(1, Status.RUNNING, np.int32)
         with float64():
             runs = Runs(self._run_key(), state, steps, idle_steps, rounds, status)
-            asked = Asked(query, np.zeros((*query.rounds.shape, 2), np.uint32), idle_steps, status)
+            keys: Any = np.zeros((*query.rounds.shape, 2), np.uint32)
+            asked = Asked(query, keys, idle_steps, status)
             return self._until_a_question(step.tell(self._rule, runs, asked, tally))
 
     def answer(self, progress: Progress) -> Any:

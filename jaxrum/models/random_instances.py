@@ -128,7 +128,7 @@ class RandomInstances(Model):
         return {"model_kind": f"random-{own['model_kind']}"} | shared | noise
 
     def _own_notes(self) -> tuple[str, ...]:
-        approximation = self.choice_noise and self.choice_noise.approximation
+        approximation: Any = self.choice_noise and self.choice_noise.approximation
         return ("Each run has an instance of its own.", *filter(None, [approximation]))
 
 

@@ -71,7 +71,7 @@ class Ratings(Model):
             return
         if scale is not None:
             raise JaxrumError("scale applies only to Gaussian ratings: leave it out")
-        outside = (self.means < 0) | (self.means > 1)
+        outside: Any = (self.means < 0) | (self.means > 1)
         if is_traced(outside):
             self.means, outside = jnp.where(outside, jnp.nan, self.means), False
         for item in np.flatnonzero(outside)[:1]:

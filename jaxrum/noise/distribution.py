@@ -23,8 +23,10 @@ from jaxrum.noise.scipy_names import to_scipy
 
 def parameter(name: str, *, positive: bool = True, **field: Any) -> Any:
     """A field for a noise's number: checked where it is known, left alone where it is traced."""
-    check = checks.positive if positive else checks.real
+    return eqx.field(converter=_number(name, checks.positive if positive else checks.real), **field)
 
+
+def _number(name: str, check: Callable[[str, Any], float]) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         if is_traced(value):
             return value
@@ -32,7 +34,7 @@ def parameter(name: str, *, positive: bool = True, **field: Any) -> Any:
             return check(name, value)
         return np.reshape([check(name, entry) for entry in np.ravel(value)], np.shape(value))
 
-    return eqx.field(converter=convert, **field)
+    return convert
 
 
 def as_real(x: ArrayLike) -> Array:
@@ -56,8 +58,8 @@ class Noise(eqx.Module):
         (3.0, 3.0)
     """
 
-    loc: Any = parameter("loc", positive=False, default=0.0, kw_only=True)
-    scale: Any = parameter("scale", default=1.0, kw_only=True)
+    loc: Any = eqx.field(converter=_number("loc", checks.real), default=0.0, kw_only=True)
+    scale: Any = eqx.field(converter=_number("scale", checks.positive), default=1.0, kw_only=True)
 
     name: ClassVar[str]
 

@@ -99,7 +99,7 @@ def _from_scipy(frozen: Any) -> Noise:
     if type(family) is not type(getattr(stats, family.name, None)):
         return tabulated.from_scipy(frozen, spec)
     for ours, (theirs, factor) in SCIPY_NAMES.items():
-        if family.name == theirs:
+        if getattr(family, "name", None) == theirs:
             shape = {"shape": factor * values.pop(names[0])} if factor else {}
             return NOISES[ours](**shape, **values)
     return _table_of(spec)

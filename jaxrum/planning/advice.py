@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from jaxrum._util import checks
+from jaxrum._util import checks, tabular
 from jaxrum._util.display import Displayed, progress_bar
 from jaxrum._util.errors import JaxrumError
 from jaxrum.algorithms.race import Race
+from jaxrum.algorithms.relay import Relay
 from jaxrum.algorithms.seq_pb import SeqPB
 from jaxrum.planning.budget import (
     MAX_BUDGET,
@@ -26,7 +27,7 @@ from jaxrum.simulation.result import Result, summary_of
 
 _SCHEDULES = ("equal", "printed")
 _USUAL_K = (2, 4, 8)
-# Race keeps a count for each pair, so it gets fewer runs on many items.
+# Race and Relay get fewer runs on many items.
 _RACE_PAIRS, _RACE_RUNS = 2_000_000, (20, 1000)
 
 
@@ -54,6 +55,8 @@ class Plan(Displayed):
     options: tuple[Option, ...]
     race: Result | None
     """Race at the choice's k and m, with δ = 1 − success. None where it cannot run."""
+    relay: Result | None
+    """Relay, likewise."""
     epsilon: float
     notes: tuple[str, ...]
 
@@ -68,6 +71,7 @@ class Plan(Displayed):
             "epsilon": self.epsilon,
             "options": [option.to_dict() for option in self.options],
             "race": self.race and self.race.to_dict(),
+            "relay": self.relay and self.relay.to_dict(),
             "notes": list(self.notes),
         }
 
@@ -82,12 +86,14 @@ class Plan(Displayed):
         ]
         if choice.guaranteed_rounds is not None:
             lines.append(("guaranteed", f"{choice.guaranteed_rounds:,} rounds by Seq-PB's theorem"))
-        if self.race is not None:
-            lines.append(("Race", _race_line(self.race)))
+        for name, result in (("Race", self.race), ("Relay", self.relay)):
+            lines += [(name, _race_line(result))] if result else []
         return lines + [("note", note) for note in self.notes]
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{self._table().to_string(index=False)}"
+        rows = list(map(_row, self.options))
+        table = tabular.text(list(rows[0]), (list(row.values()) for row in rows))
+        return f"{super().__repr__()}\n\n{table}"
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + self._table().to_html(index=False)
@@ -138,8 +144,8 @@ def plan(
 ) -> Plan:
     """Find how many judgements Seq-PB needs on this model, and compare the ways to ask for them.
 
-    A budget found by simulation holds for this model only. Seq-PB's guaranteed budget and Race,
-    which are shown beside it, hold for any utilities under the model's noise.
+    A budget found by simulation holds for this model only. Seq-PB's guaranteed budget, Race and
+    Relay, which are shown beside it, hold for any utilities under the model's noise.
 
     Args:
         key: A JAX key, or an integer seed.
@@ -152,6 +158,11 @@ def plan(
         runs: As in `least_budget`.
         engine: As in `simulate`.
         max_budget: As in `least_budget`.
+
+    Example:
+        >>> found = jaxrum.plan(0, jaxrum.RUM("b1"), 0.2, 0.95, k=4, m=1, schedule="equal")
+        >>> 1000 < found.rounds < 2000
+        True
     """
     if not isinstance(model, Model):
         raise JaxrumError(f"expected a jaxrum model, got {model!r}")
@@ -181,14 +192,19 @@ def plan(
         )
     if choice.guaranteed_rounds is None:
         notes.append("Seq-PB has no guaranteed budget for this model and ε.")
-    try:
-        race = _race(key, Race(choice.k, epsilon, delta, choice.m), model)
-        notes += [f"Race: {note}" for note in race.notes if note not in notes]
-    except JaxrumError as error:
-        race = None
-        notes.append(f"Race was not run: {error}.")
+    stopping: dict[str, Any] = {}
+    for name, rule in (("race", Race), ("relay", Relay)):
+        try:
+            stopping[name] = _sampled(key, rule(choice.k, epsilon, delta, choice.m), model)
+            notes += [f"{rule.__name__}: {x}" for x in stopping[name].notes if x not in notes]
+        except JaxrumError as error:
+            stopping[name] = None
+            notes.append(f"{rule.__name__} was not run: {error}.")
+    if all(stopping.values()):
+        cheaper = min(stopping, key=lambda name: stopping[name].mean_rounds)
+        notes.append(f"Of Race and Relay, {cheaper.title()} needed fewer rounds here.")
     return Plan(
-        choice=choice, options=tuple(options), race=race, epsilon=epsilon, notes=tuple(notes)
+        choice=choice, options=tuple(options), epsilon=epsilon, notes=tuple(notes), **stopping
     )
 
 
@@ -210,7 +226,6 @@ def _shapes(n: int, k: int | None, m: int | None, engine: str) -> Iterator[tuple
     m = None if m is None else checks.whole("m", m)
     usual = sorted({min(max(size, m or 1), n) for size in _USUAL_K})
     for size in usual if k is None else [checks.whole("k", k, least=2)]:
-        # The counts engine draws no rankings.
         depths = {m} if m else {1} if engine == "counts" else {1, size - 1}
         yield from ((size, depth) for depth in sorted(depths))
 
@@ -223,6 +238,6 @@ def _guaranteed_rounds(seq_pb: SeqPB, problem: Problem, model: Model) -> int | N
     return None if whole.caveats(problem, model) else whole.phases(model.n).rounds
 
 
-def _race(key: Any, race: Any, model: Model) -> Result:
+def _sampled(key: Any, rule: Any, model: Model) -> Result:
     fewest, most = _RACE_RUNS
-    return simulate(key, race, model, min(max(fewest, _RACE_PAIRS // model.n**2), most))
+    return simulate(key, rule, model, min(max(fewest, _RACE_PAIRS // model.n**2), most))

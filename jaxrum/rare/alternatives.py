@@ -77,7 +77,7 @@ class ForChoices(Alternatives):
             log_total = jnp.log1p(grown * (chances[1] - chances[0] / (1 + grown)))
             return (shift * (seen[1] - seen[0]) - query.rounds * log_total).sum(axis=1)
 
-        return jax.vmap(for_pair)(self.pairs)
+        return jax.vmap(for_pair)(jnp.asarray(self.pairs))
 
     def _sides(self, pair: Array, query: Query, truth: Array) -> tuple[Array, Array, Array]:
         """The cells that favour the leader and the rival, their chances, and the lead's

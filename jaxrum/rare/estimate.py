@@ -232,9 +232,7 @@ def _always_finishes(experiment: Experiment) -> bool:
     return is_fixed and not fingerprint.users_code(experiment.algorithm)
 
 
-def _share_of_furthest(
-    engine: Weighted, log_ratios: np.ndarray, log_weights: np.ndarray
-) -> np.ndarray:
+def _share_of_furthest(engine: Weighted, log_ratios: Any, log_weights: np.ndarray) -> np.ndarray:
     """How far each run is owed to one of the furthest rivals that have an alternative."""
     if engine.alternatives is None:
         return np.zeros(len(log_weights))

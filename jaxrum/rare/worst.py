@@ -57,7 +57,7 @@ class WorstInstance(Displayed):
         """What ``jaxrum worst --json`` prints."""
         own = {"error": self.error, "error_interval": list(self.error_interval)}
         record = self.estimate.to_dict() | own | {"utilities": self.model.merits.tolist()}
-        return record | {"notes": [A_SEARCH, *record["notes"]]}
+        return record | {"notes": [A_SEARCH, *self.estimate.notes]}
 
     def _lines(self) -> list[tuple[str, str]]:
         return [
@@ -122,7 +122,8 @@ def worst_instance(
     usual_runs = 4000 if ladder.algorithm.workload(n).rounds else 1000
     runs = checks.whole("runs", usual_runs if runs is None else runs, 100, 16_384)
     search = _Search(key, ladder, noise, runs, threads)
-    generator, found = numpy_generator(key), []
+    generator = numpy_generator(key)
+    found: list[tuple[float, np.ndarray]] = []
     with progress_bar(starts, None, "starts") as bar:
         for start in range(starts):
             good = generator.integers(n - search.leaders) if start % 2 else 0
@@ -164,7 +165,7 @@ class _Search:
         low, high = generator.permutation(
             np.repeat(boxes, [1, self.leaders - 1, good, bad], axis=0)
         ).T
-        point = generator.uniform(np.maximum(low, -2.5), np.minimum(high, 1.5))
+        point: Any = generator.uniform(np.maximum(low, -2.5), np.minimum(high, 1.5))
         engine, path = None, []
         with float64():
             state = optimizer.init(point)

@@ -1,4 +1,5 @@
 from .charts import curves as curves
+from .charts import style as style
 from .overview import of_study as of_study
 from .page import Plot as Plot
 from .page import Report as Report

@@ -23,6 +23,18 @@ _UPPER_LIMIT: dict[str, Any] = {"marker": r"$\downarrow$", "ms": 9, "ls": ""}
 _APPROXIMATE = "approximate (hollow)"
 
 
+def style() -> Any:
+    """The look of jaxrum's figures, for your own. Use it in a ``with``, or as a decorator.
+
+    Example:
+        >>> import matplotlib
+        >>> with jaxrum.report.style():
+        ...     matplotlib.rcParams["pdf.fonttype"]
+        42
+    """
+    return plotting.style()
+
+
 @plotting.style()
 def curves(
     rows: pd.DataFrame,

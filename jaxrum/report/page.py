@@ -12,7 +12,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxrum._util import plotting
+from jaxrum._util import plotting, tabular
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.files import replacing
 from jaxrum._util.tabular import printable
@@ -37,6 +37,11 @@ class Table:
     rows: pd.DataFrame
     caption: str = ""
     headline: bool = False
+
+    def to_markdown(self) -> str:
+        """The caption and the first 2,000 rows."""
+        table = tabular.markdown(list(map(str, self.rows.columns)), shown_rows(self))
+        return f"{tabular.in_markdown(self.caption)}\n\n{table}"
 
 
 def shown_rows(table: Table) -> list[list[str]]:

@@ -171,7 +171,7 @@ class CurveSums:
         runs, rows = self.runs, []
         for total, squares in zip(self.sums[name], self.sums[f"{name}_squared"], strict=True):
             spread = squares - total**2 / runs
-            spread = 0 if spread < squares / 10**15 else spread  # the squares' own rounding
+            spread *= spread >= squares / 10**15  # the squares' own rounding
             error = math.sqrt(spread / (runs * (runs - 1))) if runs > 1 else math.nan
             rows.append((float(total / runs), error))
         return np.transpose(rows)

@@ -81,7 +81,7 @@ class Experiment(Displayed):
         *,
         tolerance: float | None = None,
         lost_phase: bool = False,
-        checkpoints: Sequence[int] | None = None,
+        checkpoints: Sequence[float] | None = None,
         observers: Mapping[str, Observer] | None = None,
     ) -> None:
         for value, base in ((algorithm, Algorithm), (model, Model)):
@@ -356,7 +356,7 @@ def simulate(
     lost_phase: bool = False,
     first_run: int = 0,
     progress: bool | None = None,
-    checkpoints: Sequence[int] | None = None,
+    checkpoints: Sequence[float] | None = None,
     observers: Mapping[str, Observer] | None = None,
     threads: int | None = None,
 ) -> Result:

@@ -47,8 +47,8 @@ def check_model(model: Model, *, key: Any = 0, rounds: int = 100_000) -> None:
     for subsets in batches:
         feedback = Feedback.top(subsets.shape[1])
         model.check_feedback(feedback)
-        keys = generator.integers(2**32, size=(1, len(subsets), 2), dtype=np.uint32)
-        query = Query(subsets[None], np.full((1, len(subsets)), rounds))
+        keys: Any = generator.integers(2**32, size=(1, len(subsets), 2), dtype=np.uint32)
+        query = Query._make([subsets[None], np.full((1, len(subsets)), rounds), None])
         with float64():
             engine = widen(engines.choose("scan", model, feedback, Workload()))
             tallies = np.asarray(engine.answer(None, keys, query)[0])[0]

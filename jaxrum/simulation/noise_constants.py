@@ -12,7 +12,8 @@ from jaxrum.theory.advantage import closed_forms
 
 def problem_of(model: Model) -> Problem:
     features = model.example.item_features
-    sigma, noise = (None if is_traced(x) else x for x in (model.rating_sigma, model.choice_noise))
+    sigma = None if is_traced(model.rating_sigma) else model.rating_sigma
+    noise = None if is_traced(model.choice_noise) else model.choice_noise
     told = (None if features is None else features.shape[1]), *model.rating_family
     problem = problem_for(model.n, noise)
     return Problem(problem.n, sigma, problem.c, problem.min_ar, *told)

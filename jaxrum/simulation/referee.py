@@ -85,7 +85,7 @@ def _like(name: str, new: Any, old: Any) -> Any:
             jnp.result_type(new), old.dtype, "same_kind"
         )
 
-    is_same_tree = jax.tree.structure(new) == jax.tree.structure(old)
+    is_same_tree = len(set(map(jax.tree.structure, (new, old)))) == 1
     if not is_same_tree or not jax.tree.all(jax.tree.map(fits, new, old)):
         raise JaxrumError(
             f"the observer {name!r} must keep its value's shape and type, but `update` turned "

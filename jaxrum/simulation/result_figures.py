@@ -91,9 +91,9 @@ def _stopping_times(axes: Axes, result: Any, name: str, look: dict[str, Any]) ->
     x = np.r_[lengths[0], lengths[kept], lengths[-1] * 1.05]
     share = np.r_[0, counts.cumsum()[kept], counts.sum()] / result.runs
     reach = np.sqrt(np.log(40) / (2 * result.runs))
-    axes.step(x, share, where="post", **look | {"marker": ""})
-    band = np.clip([share - reach, share + reach], 0, 1)
-    axes.fill_between(x, *band, step="post", color=look["color"], alpha=0.2, lw=0)
+    axes.step(x, share, where="post", **{k: v for k, v in look.items() if k != "marker"})
+    low, high = np.clip([share - reach, share + reach], 0, 1)
+    axes.fill_between(x, low, high, step="post", color=look["color"], alpha=0.2, lw=0)
     if plotting.spans_widely(axes.dataLim.intervalx):
         axes.set_xscale("log")
 

@@ -34,7 +34,7 @@ def adopt(
             if found not in stored and cell.experiment.checkpoints is None:
                 parts = cell.recipe["algorithm"], engine, cell.experiment.tolerance, cell.seed
                 old = first_release.cell_id(old_digest(id(cell.experiment.model)), *parts)
-                old = old if old in stored else _by_description(cell, stored)
+                old = old if old in stored else _by_description(cell, stored) or ""
                 if old and old not in taken:
                     former[name] = found = old
             was_chosen_by_name = re.search(r"\bengine=(?!auto)", stored.get(found, ""))

@@ -167,7 +167,7 @@ def _piece(row: dict[str, Any]) -> Piece:
     ):
         raise ValueError("the piece's counts do not add up")
     runs, later = range(row["first_run"], row["first_run"] + row["runs"]), ("extra", "rows_digest")
-    rest = row["stalled"], row["seconds"] + 0.0, row["environment"], *map(row.get, later)
+    rest: Any = row["stalled"], row["seconds"] + 0.0, row["environment"], *map(row.get, later)
     return Piece(row["cell"], runs, summary, *rest)
 
 

@@ -33,7 +33,7 @@ class _FirstRelease(Fingerprint):
         for cls, names in _FIELDS.items():
             if isinstance(value, cls):
                 named = {name: getattr(value, attribute) for name, attribute in names.items()}
-                named |= {"items": value.items, "_origin": value.origin}  # type: ignore[attr-defined]
+                named |= {"items": value.items, "_origin": value.origin}
                 return [type(value), named | users_fields(value)]
         return super().of_object(value)
 

@@ -41,7 +41,7 @@ class Source:
         lines, settled = self.text.split("\n")[:_LINES_SEARCHED], 0
         for end in range(1, len(lines) + 1):
             with contextlib.suppress(tomllib.TOMLDecodeError):  # it ends inside a long value
-                table = tomllib.loads("\n".join(lines[:end]))
+                table: Any = tomllib.loads("\n".join(lines[:end]))
                 if grid is not None:
                     grids = table.get("grid", [])
                     table = (grids if isinstance(grids, list) else [grids])[grid : grid + 1]

@@ -1,1 +1,2 @@
-"""Benchmarks. Each module but `harness` has a `jobs()`; `make bench` runs them all."""
+"""Benchmarks. Each module but `harness` and `processes` has a `jobs()`; `make bench` runs them
+all."""

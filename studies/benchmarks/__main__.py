@@ -15,7 +15,7 @@ from jaxrum.studies.benchmarks import harness
 NAMES = [
     module.name
     for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if not module.ispkg and module.name not in ("__main__", "harness")
+    if not module.ispkg and module.name not in ("__main__", "harness", "processes")
 ]
 
 

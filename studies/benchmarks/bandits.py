@@ -20,7 +20,6 @@ from typing import Any
 import numpy as np
 
 import jaxrum
-from jaxrum.protocol.model import Model
 from jaxrum.studies.benchmarks.harness import Job, Output, require, same_distribution
 from jaxrum.studies.benchmarks.rivals import bandits_numpy, bandits_peers
 
@@ -30,13 +29,13 @@ PEERS_PYTHON = Path(".venv-peers/bin/python")
 Contenders = dict[str, Callable[[], Output]]
 
 
-def peer(package: str, instance: np.ndarray) -> Contenders:
+def peer(package: str, instance: np.ndarray, rule: str = "") -> Contenders:
     """The peer as a contender, or none if it is not installed."""
     probe = [str(PEERS_PYTHON), "-c", f"import {package}"]
     if not PEERS_PYTHON.exists() or subprocess.run(probe, capture_output=True).returncode:
         print(f"{package} is skipped, since {PEERS_PYTHON} cannot import it: see {__file__}")
         return {}
-    arguments = [package, str(DELTA), json.dumps(instance.tolist())]
+    arguments = [rule or package, str(DELTA), json.dumps(instance.tolist())]
 
     def time_it() -> Output:
         command = [str(PEERS_PYTHON), bandits_peers.__file__, *arguments]
@@ -50,7 +49,7 @@ def peer(package: str, instance: np.ndarray) -> Contenders:
 def both_forms(
     name: str,
     algorithm: Callable[..., jaxrum.Algorithm],
-    model: Model,
+    model: Any,
     rival: Callable[..., np.ndarray],
     peers: Contenders,
     runs: int,

@@ -23,11 +23,11 @@ ITEMS, OBSERVATIONS = 100, 10**6
 SIZES = (250_000, 10**6, 4 * 10**6)
 
 
-def draw_orders(observations: int, k: int) -> np.ndarray:
+def draw_orders(observations: int, k: int, items: int = ITEMS) -> np.ndarray:
     """Random subsets of k items, in a Plackett-Luce order. JAX is left unstarted."""
     generator = np.random.default_rng(0)
-    utilities = generator.normal(size=ITEMS)
-    subsets = generator.integers(ITEMS, size=(observations * 5 // 4, k))
+    utilities = generator.normal(size=items) / (1 + (items > ITEMS))
+    subsets = generator.integers(items, size=(observations * 5 // 4, k))
     subsets = subsets[(np.diff(np.sort(subsets)) > 0).all(axis=1)][:observations]
     scores = utilities[subsets] + generator.gumbel(size=subsets.shape)
     return np.take_along_axis(subsets, np.argsort(-scores), axis=1)
@@ -40,7 +40,7 @@ def fit(orders: np.ndarray, m: int) -> Output:
 
 
 def first_fit(k: int, m: int) -> Output:
-    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    environment = os.environ | {"JAXRUM_CACHE_DIR": ""}
     command = [sys.executable, "-m", __name__, str(k), str(m)]
     done = subprocess.run(command, env=environment, capture_output=True, check=True)
     return Output(OBSERVATIONS, *json.loads(done.stdout))
@@ -92,6 +92,7 @@ def jobs() -> Iterator[Job]:
         contenders = {"jaxrum, with compilation": functools.partial(first_fit, k, m)} | rivals
         yield Job(f"10^6 {name}", "observation", contenders, same_utilities, repeats=1)
     yield from _scaling()
+    yield from _many_items()
 
 
 def _scaling() -> Iterator[Job]:
@@ -106,12 +107,27 @@ def _scaling() -> Iterator[Job]:
         tracemalloc.stop()
 
 
+def _many_items() -> Iterator[Job]:
+    """100 duels an item. The dense step, which gives every standard error, is asked for last."""
+    from jaxrum import data
+
+    def fitted(n: int, dense: bool = False) -> Output:
+        found = data.fit(records[n])
+        return Output(100 * n, found.standard_errors[:0] if dense else None)
+
+    records = {n: data.Comparisons.from_orders(draw_orders(100 * n, 2, n)) for n in (2500, 10_000)}
+    fits = {f"{n:,} items": functools.partial(fitted, n) for n in records}
+    yield Job("duels, by the number of items", "duel", {**fits}, same_utilities, repeats=3)
+    dense = {"10,000 items, every error": functools.partial(fitted, 10_000, True)}
+    yield Job("the dense step", "duel", {**dense}, same_utilities, repeats=1)
+
+
 def _unchecked_fit(orders: np.ndarray) -> Output:
     return fit(orders, 5)._replace(sample=None)
 
 
 def _time_the_first_fit(k: int, m: int) -> None:
-    import jaxrum.data.fitting  # noqa: F401 (neither side's imports are timed)
+    from jaxrum.data import fit as _  # noqa: F401 (neither side's imports are timed)
 
     orders = draw_orders(OBSERVATIONS, k)
     began = time.process_time()

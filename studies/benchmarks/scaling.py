@@ -1,133 +1,111 @@
-"""How jaxrum scales: with cores, from a warm shell, over a sweep, and to its largest sizes."""
+"""How jaxrum scales: with cores, to its largest sizes, and over many shapes; and how it stops."""
 
 import json
-import os
-import subprocess
-import sys
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from jaxrum.algorithms.schedule import shapes
+from jaxrum.studies.benchmarks import processes
 from jaxrum.studies.benchmarks.harness import Job, Output, require
 
 _CHILD = """
 import json, time
-import jax
-jax.config.update("jax_num_cpu_devices", len({cores}))
-compilations = []
-jax.monitoring.register_event_duration_secs_listener(
-    lambda event, seconds, **_: compilations.append(seconds) if "backend_compile" in event else None
-)
-from jaxrum import RUM, SeqPB, simulate
+from jaxrum import RUM, Race, Relay, SeqPB, simulate
 from jaxrum.studies.benchmarks.harness import peak_megabytes
 {warm_up}
-before, began = len(compilations), time.perf_counter()
-{work}
-seconds = time.perf_counter() - began
-print(json.dumps(dict(
-    seconds=seconds, compiling=sum(compilations), recompiled=len(compilations) - before,
-    peak=peak_megabytes(), successes=int(result.success.sum()),
-)))
+began = time.perf_counter()
+result = {work}
+seconds, successes = time.perf_counter() - began, int(result.success.sum())
+print(json.dumps(dict(seconds=seconds, peak=peak_megabytes(), successes=successes)))
 """
-_SIMULATE = "simulate --utilities b1 --noise normal --k 4 --epsilon 0.2 --delta 0.1 --runs 1000"
-
-
-def _cores() -> list[int]:
-    return [int(core) for core in os.getenv("JAXRUM_BENCHMARK_CORES", "0,1").split(",")]
-
-
-def _python(cores: list[int], *arguments: str, cache: str) -> str:
-    def free_cores() -> None:
-        if hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, cores)
-
-    kept = {"JAX_COMPILATION_CACHE_DIR": cache, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    return subprocess.check_output(
-        [sys.executable, *arguments], env=os.environ | kept, preexec_fn=free_cores, text=True
-    )
+_MANY_SHAPES = """
+import jaxrum
+from jaxrum.studies.benchmarks.harness import peak_megabytes
+for number in range(400):
+    n, k = 9 + number // 8, 2 + number % 8
+    jaxrum.simulate(0, jaxrum.SeqPB(k, 0.2, 0.1, c=0.25), jaxrum.RUM(f"b1(n={n})"), 10)
+    if number % 100 == 99:
+        mappings = len(open("/proc/self/maps").readlines())
+        print(f"  after {number + 1} shapes: {peak_megabytes():,.0f} MB, {mappings:,} mappings")
+"""
+_INTERRUPTED = """
+import warnings, jaxrum
+warnings.simplefilter("ignore")
+def run(runs, **cap):
+    jaxrum.simulate(0, jaxrum.{algorithm}, jaxrum.RUM("b1(n={n})"), runs, "{engine}")
+run(2, {short})
+print(flush=True)
+try:
+    run(10_000)
+except KeyboardInterrupt:
+    print(flush=True)
+"""
 
 
 def _child(cores: list[int], warm_up: str, work: str, cache: str) -> dict[str, Any]:
-    script = _CHILD.format(cores=cores, warm_up=warm_up, work=work)
-    return json.loads(_python(cores, "-c", script, cache=cache))
+    script = _CHILD.format(warm_up=warm_up, work=work)
+    return json.loads(processes.timed("-c", script, cache=cache, on=cores)[0])
 
 
 def _two_cores(engine: str, runs: int, cache: str) -> Job:
-    call = f"simulate(0, SeqPB(25, 0.1, 0.1, 0.25, budget=6000), RUM('geo'), {{}}, {engine!r})"
+    call = f"simulate(0, SeqPB(25, 0.1, 0.1, 0.25, budget=6000), RUM('geo'), {runs}, {engine!r})"
 
-    def on(cores: list[int]) -> Output:
-        measured = _child(cores, call.format(100), "result = " + call.format(runs), cache)
+    def on(count: int) -> Output:
+        measured = _child(processes.cores()[:count], call, call, cache)
         return Output(runs, measured["successes"], measured["seconds"])
 
     return Job(
         f"Seq-PB on geo, {engine}",
         "run",
-        {"two cores": lambda: on(_cores()[:2]), "one core": lambda: on(_cores()[:1])},
+        {"two cores": lambda: on(2), "one core": lambda: on(1)},
         lambda two, one: require(two == one, "the runs depend on the cores"),
         repeats=3,
     )
 
 
-def _second_command(cache: str) -> Job:
-    def timed(*arguments: str) -> Output:
-        began = time.perf_counter()
-        _python(_cores(), *arguments, cache=cache)
-        return Output(1, seconds=time.perf_counter() - began)
-
-    addition = "import jax; jax.jit(lambda x: x + 1)(1.0).block_until_ready()"
-    contenders = {
-        "JAX and one addition": lambda: timed("-c", addition),
-        "jaxrum simulate": lambda: timed("-m", "jaxrum", *_SIMULATE.split()),
-    }
-    return Job("A second command from the shell", "process", contenders, lambda *_: None, repeats=7)
-
-
-def _sweep(cache: str) -> None:
-    call = (
-        "result = simulate(0, SeqPB(4, x, 0.1, budget=int(10 ** (2 + 10 * x))), RUM(x * b1), 100)"
-    )
-    warm_up = f"b1 = RUM('b1').utilities; x = 1; {call}"
-    work = f"for x in [i / 100 for i in range(1, 101)]: {call}"
-    measured = _child(_cores()[:1], warm_up, work, cache)
-    print(
-        f"A sweep of 100 budgets, ε and utilities: {measured['recompiled']} compilations after the "
-        f"first point, and {measured['seconds'] * 10:.1f} ms a point"
-    )
-
-
-def _sizes() -> None:
-    print("Seq-PB under Gumbel noise, each in a new process with no cache")
-    print(
-        f"{'engine':<8}{'n':>8}{'k':>6}{'runs':>12}{'phases':>8}  ns an item-run  compiling  peak"
-    )
-    small = [("counts", 8, 4, runs) for runs in (10**6, 10**7)]
-    wide = [("counts", n, k, 10**7 // n) for k in (2, 100) for n in (10**3, 10**4, 10**5)]
-    for engine, n, k, runs in [
-        *small,
-        *wide,
-        ("counts", 2000, 1000, 5000),
-        ("scan", 2000, 1000, 500),
+def _sizes(cache: str) -> None:
+    print("On b1's pattern under Gumbel noise, on one core")
+    seq_pb = "SeqPB({}, 0.2, 0.1, 0.25)"
+    for algorithm, n, runs in [
+        (seq_pb.format(4), 8, 10**7),
+        (seq_pb.format(2), 10**5, 20),
+        (seq_pb.format(100), 10**5, 20),
+        ("Relay(4, 0.2, 0.1)", 10**5, 2),
     ]:
-        algorithm = f"SeqPB({k}, 0.2, 0.1, 0.25, budget={max(20 * n // k, 1000)}, schedule='equal')"
-        warm_up = f"a, model = {algorithm}, RUM('b1(n={n})'); simulate(0, a, model, 1, {engine!r})"
-        with tempfile.TemporaryDirectory() as cache:
-            work = f"result = simulate(0, a, model, {runs}, {engine!r})"
-            measured = _child(_cores()[:1], warm_up, work, cache)
-        print(
-            f"{engine:<8}{n:>8,}{k:>6,}{runs:>12,}{len(list(shapes(n, k))):>8}"
-            f"{measured['seconds'] / (n * runs) * 1e9:>16,.0f}{measured['compiling']:>9.1f} s"
-            f"{measured['peak']:>6,.0f} MB",
-            flush=True,
-        )
+        call = f"simulate(0, {algorithm}, RUM('b1(n={n})'), {{}})"
+        measured = _child(processes.cores()[:1], call.format(2), call.format(runs), cache)
+        each = measured["seconds"] / (n * runs) * 1e9
+        print(f"  {algorithm}, n = {n:,}: {each:,.0f} ns an item a run, {measured['peak']:,.0f} MB")
+
+
+def _interruptions(cache: str) -> None:
+    print("From Ctrl-C to the stop, five seconds into a long job")
+    for algorithm, n, engine, short in [
+        ("Race(4, 0.2, 0.1, **cap)", 2000, "counts", "max_rounds=1000"),
+        ("SeqPB(4, 0.02, 0.1, **cap)", 8, "scan", "budget=100"),
+        ("RUCB(**{'budget': 10**7} | cap)", 8, "scan", "budget=100"),
+    ]:
+        script = _INTERRUPTED.format(algorithm=algorithm, n=n, engine=engine, short=short)
+        with processes.start("-c", script, cache=cache) as process:
+            assert process.stdout is not None
+            process.stdout.readline()
+            time.sleep(5)
+            process.send_signal(signal.SIGINT)
+            began = time.perf_counter()
+            require(process.stdout.readline(), "the job ended in another way")
+            print(
+                f"  {algorithm.partition('(')[0]}, n = {n:,}: {time.perf_counter() - began:.2f} s"
+            )
 
 
 def jobs() -> Iterator[Job]:
     with tempfile.TemporaryDirectory() as cache:
-        if len(_cores()) > 1:
-            yield _two_cores("scan", 15_000, cache)
+        if len(processes.cores()) > 1:
+            yield _two_cores("scan", 30_000, cache)
             yield _two_cores("counts", 400_000, cache)
-        yield _second_command(cache)
-        _sweep(cache)
-    _sizes()
+        _sizes(cache)
+        _interruptions(cache)
+    print("A sweep over 400 shapes in one process", flush=True)
+    print(processes.timed("-c", _MANY_SHAPES)[0], end="")

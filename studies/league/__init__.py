@@ -1,15 +1,15 @@
-"""The league: every algorithm for subset feedback, on the paper's instances and noises."""
+"""The league: every algorithm for the best of a subset on the paper's cells, and the rest on
+theirs."""
 
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
-from jaxrum._util import files
-from jaxrum._util.display import progress_bar
 from jaxrum.report import Plot, Report, Section, Table, curves
 from jaxrum.studies import Options
-from jaxrum.studies.league import fixtures, standings, tuning
+from jaxrum.studies.league import fixtures, other_goals, standings, tuning
 from jaxrum.studies.league.fixtures import DELTA
 from jaxrum.study import Study
 
@@ -20,14 +20,11 @@ def run(out: Path, options: Options) -> None:
         title, runs = f"League on {instance.name}", instance.runs(options)
         study = Study(instance.grids(options), title=title, seed=options.seed, runs=runs)
         study.run(out / instance.name, revise=True)  # the default has fewer cells than `full`
-        with progress_bar(len(fixtures.NOISES), None, "cells tuned") as bar:
-            for noise in fixtures.NOISES:
-                tuning.run(out, instance, noise, options)
-                bar.update()
-    with files.replacing(out / "league.md") as file:
-        file.write(
-            "\n".join(map(standings.markdown, _main_tables(*standings.read(out, options)))).encode()
-        )
+        for noise in tqdm(fixtures.NOISES, "Tuning", unit=" cells", disable=None, leave=False):
+            tuning.run(out, instance, noise, options)
+    other_goals.run(out, options)
+    tables = _main_tables(*standings.read(out, options))
+    (out / "league.md").write_text("\n".join(table.to_markdown() for table in tables), "utf-8")
 
 
 def report(out: Path, options: Options) -> Report:
@@ -67,6 +64,7 @@ def report(out: Path, options: Options) -> Report:
                 "At equal measured error",
                 [tuning_rules, tuned_standings, measured, _tuned_details(tuned)],
             ),
+            *other_goals.sections(out),
         ],
     )
 

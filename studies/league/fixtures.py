@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from jaxrum import instances
+import jaxrum
 from jaxrum.studies import Options
 
 DELTA = 0.1
@@ -19,7 +19,7 @@ class Instance(NamedTuple):
 
     @property
     def k(self) -> int:
-        return len(instances.resolve_utilities(self.name)) // 2
+        return jaxrum.RUM(self.name).n // 2
 
     def runs(self, options: Options) -> int:
         return max(1, round(self.share * (options.runs or _RUNS)))
@@ -33,6 +33,7 @@ class Instance(NamedTuple):
         return [
             pac | {"label": RACE, "algorithm": "race"},
             pac | {"label": RACE_TOP_M, "algorithm": "race"} | top_m,
+            pac | {"label": "Relay", "algorithm": "relay"},
             pac | {"label": SEQ_PB, "algorithm": "seq-pb"},
             pac | {"label": "Seq-PB, proof's schedule", "algorithm": "seq-pb", "schedule": "proof"},
             pac | {"label": "Divide-and-Battle", "algorithm": "divide-and-battle"},

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from jaxrum._util.intervals import Z95
-from jaxrum.report import Table
 from jaxrum.studies import Options
 from jaxrum.studies.league import fixtures, tuning
 from jaxrum.studies.league.fixtures import DELTA, RACE, RACE_TOP_M, SEQ_PB
 from jaxrum.study import read_summary
 
+OURS = ("race", "relay", "shortlist")
 CELL = ["utilities", "noise"]
 # How many times fewer rounds than Seq-PB Race should need: in each cell, and over all 16.
 EACH_CELL, GEOMETRIC_MEAN = 1000, 5000
@@ -87,9 +87,9 @@ def race_by_cell(promised: pd.DataFrame) -> pd.DataFrame:
         by_label = cell.set_index("label")
         race, seq_pb = by_label.loc[RACE], by_label.loc[SEQ_PB]
         top_m = by_label["mean_rounds"].get(RACE_TOP_M, np.nan)
-        rivals = by_label[by_label["guaranteed"] & (by_label["algorithm"] != "race")]
+        rivals = by_label[by_label["guaranteed"] & ~by_label["algorithm"].isin(OURS)]
         rivals = rivals["mean_rounds"].dropna()
-        ends = race["mean_rounds"] + np.array([Z95, -Z95]) * race["mean_rounds_se"]
+        ends = race["mean_rounds"] + stats.norm.isf([0.025, 0.975]) * race["mean_rounds_se"]
         rows.append(
             {
                 "instance": instance,
@@ -127,7 +127,7 @@ def checks(promised: pd.DataFrame) -> pd.DataFrame:
             overall >= GEOMETRIC_MEAN if all_cells else "needs --full",
         ),
         (
-            "No rival whose guarantee covers a cell needs fewer rounds than Race",
+            "No published rival whose guarantee covers a cell needs fewer rounds than Race",
             f"the closest needs {rival:,.2f} times Race's",
             not rival < 1,
         ),
@@ -143,14 +143,6 @@ def checks(promised: pd.DataFrame) -> pd.DataFrame:
         ),
     ]
     return pd.DataFrame(claims, columns=["claim", "measured", "holds"], dtype=object)
-
-
-def markdown(table: Table) -> str:
-    head = list(table.rows.columns)
-    lines = (
-        "| " + " | ".join(row) + " |" for row in (head, ["---"] * len(head), *table._as_text())
-    )
-    return "\n".join([table.caption, "", *lines, ""])
 
 
 def _wide(rows: pd.DataFrame, entries: list[str]) -> pd.DataFrame:

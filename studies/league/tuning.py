@@ -1,12 +1,13 @@
 """Each algorithm tuned until it errs in a share δ of runs, and the cell's lower bound."""
 
-import itertools
+import dataclasses
 import math
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
+
 import jaxrum
-from jaxrum.planning.crossing import CrossingSearch
 from jaxrum.studies import Options, stored
 from jaxrum.studies.league.fixtures import DELTA, RACE, Instance
 
@@ -14,7 +15,18 @@ from jaxrum.studies.league.fixtures import DELTA, RACE, Instance
 _SHARE, _FEWEST_RUNS = 0.2, 500
 _MOST_ROUNDS = 10**7
 # At this caution Race assumes the true Min-AR. Its rounds are about in proportion to the caution.
-_FULL_CAUTION, _LEAST_CAUTION = 1024, 4
+_FULL_CAUTION = 1024
+
+
+class BoldRace(jaxrum.Race):
+    """Race has no budget, so here its `budget` is a caution, and less of it overstates Min-AR."""
+
+    budget: int = eqx.field(default=1, kw_only=True)
+
+    def prepare(self, problem: jaxrum.Problem) -> Any:
+        assert problem.min_ar is not None
+        ratio = problem.min_ar(self.epsilon).value ** math.sqrt(_FULL_CAUTION / self.budget)
+        return jaxrum.Race.prepare(dataclasses.replace(self, min_ar=ratio), problem)
 
 
 def read(out: Path, instance: Instance, noise: str, options: Options) -> dict[str, Any]:
@@ -65,35 +77,28 @@ def _figures(rounds: float | None, interval: Any, check: Any) -> dict[str, Any]:
 
 
 def _tuned_race(model: jaxrum.RUM, instance: Instance, seed: int, runs: int) -> dict[str, Any]:
-    """Race has no budget, so it is made bolder by overstating the noise's Min-AR."""
-    k, epsilon = instance.k, instance.epsilon
-    true_ratio = float(jaxrum.min_ar(model.noise, epsilon).value)
-    first_runs = itertools.count(step=runs)
-
-    def simulate(caution: int, runs: int) -> jaxrum.Result:
-        ratio = true_ratio ** math.sqrt(_FULL_CAUTION / caution)
-        race = jaxrum.Race(k, epsilon, DELTA, min_ar=ratio)
-        return jaxrum.simulate(seed, race, model, runs, first_run=next(first_runs))
-
-    search = CrossingSearch(
-        successes=lambda caution, runs: int(simulate(caution, runs).success.sum()),
-        runs_at=lambda caution: runs if caution <= 2 * _FULL_CAUTION else 0,
-        trim=int,
-        smallest=_LEAST_CAUTION,
-        target=1 - DELTA,
+    race = BoldRace(instance.k, instance.epsilon, DELTA)
+    found = jaxrum.least_budget(
+        seed, race, model, 1 - DELTA, runs=runs, max_budget=2 * _FULL_CAUTION
     )
-    found = search.run()
-    if found is None:
-        return _figures(None, None, max(search.trials))
-    low, middle, high = (simulate(c, runs) for c in (found.low, found.check.budget, found.high))
-    spread = [2 * end.mean_rounds_se for end in (low, high)]
-    interval = [low.mean_rounds - spread[0], high.mean_rounds + spread[1]]
+    if found.rounds is None or found.rounds_interval is None:
+        return _figures(None, None, found.check)
+    middle, low, high = (
+        jaxrum.simulate(
+            seed, dataclasses.replace(race, budget=caution), model, runs, first_run=10**9
+        )
+        for caution in (found.rounds, *found.rounds_interval)
+    )
+    interval = [
+        low.mean_rounds - 2 * low.mean_rounds_se,
+        high.mean_rounds + 2 * high.mean_rounds_se,
+    ]
     return _figures(middle.mean_rounds, interval, found.check)
 
 
 def _lower_bound(model: jaxrum.RUM, instance: Instance) -> dict[str, Any] | None:
     try:
         bound = jaxrum.theory.instance_lower_bound(model, instance.k, instance.epsilon, DELTA)
-    except jaxrum.JaxrumError:  # several items are within ε of the best, or the weaker bound is 0
+    except jaxrum.JaxrumError:  # the weaker bound is 0 for this noise
         return None
     return {"rounds": float(bound.rounds), "method": bound.method}

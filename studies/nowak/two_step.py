@@ -1,15 +1,13 @@
 """The slides' procedure for P1 or P2, which knows the matrix up to a permutation of the items."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 import jaxrum
-from jaxrum._random import draws
-from jaxrum.protocol.model import Model
-from jaxrum.protocol.problem import Problem
 
 
 class TwoStepState(NamedTuple):
@@ -55,7 +53,7 @@ class TwoStep(jaxrum.Algorithm):
         n = len(state.wins)
         row = jnp.arange(2 * n)
         item = row % n
-        opponent = (item + 1 + ((n - 1) * draws.uniform(key, row.shape)).astype(int)) % n
+        opponent = (item + 1 + jax.random.randint(key, row.shape, 0, n - 1, jnp.int32)) % n
         screening = jnp.stack([item, opponent], axis=1), row < n
         is_other = (item[:, None] != state.finalists).all(axis=1)
         final = jnp.stack([state.finalists[row // n], item], axis=1), is_other * self.final
@@ -69,10 +67,13 @@ class TwoStep(jaxrum.Algorithm):
     ) -> TwoStepState:
         won = tally[:, 0].reshape(2, -1)
         wins = state.wins + won[0]
-        scores = wins + draws.uniform(key, wins.shape)
+        luck = jax.random.uniform(key, (len(wins) + 2,), jnp.float32) / 2  # to break ties
+        scores = wins + luck[2:].astype(float)
         top = jnp.argmax(scores)
         leaders = jnp.stack([top, jnp.argmax(scores.at[top].set(-1))]).astype(jnp.int32)
-        winner = draws.argmax(key, jnp.where(self.spread, won.sum(axis=1), won.max(axis=1)))
+        winner = jnp.argmax(
+            jnp.where(self.spread, won.sum(axis=1), won.max(axis=1)) + luck[:2].astype(float)
+        )
         judged = jnp.where(winner, state.finalists[::-1], state.finalists)
         return TwoStepState(
             state.step + 1, wins, jnp.where(state.step < self.screening, leaders, judged)
@@ -84,5 +85,5 @@ class TwoStep(jaxrum.Algorithm):
     def best(self, state: TwoStepState) -> Int[Array, ""]:
         return state.finalists[0]
 
-    def caveats(self, problem: Problem, model: Model) -> tuple[str, ...]:
+    def caveats(self, problem: jaxrum.Problem, model: Any) -> tuple[str, ...]:
         return ("This procedure is right only on the one matrix that it was sized for.",)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 import jaxrum
-from jaxrum._util import plotting
-from jaxrum._util.intervals import binomial_interval
-from jaxrum.report import Plot, Section, Table, curves
+from jaxrum.report import Plot, Section, Table, curves, style
 from jaxrum.studies import Options, stored
 from jaxrum.studies.nowak import common
 from jaxrum.study import read_summary
@@ -59,7 +58,7 @@ def sections(out: Path, options: Options) -> list[Section]:
     record = stored(_path(out, options))
     crossings = pd.DataFrame(
         {"envelope": name, "walks": record["walks"], "crossed": count}
-        | {"share, 95%": binomial_interval(count, record["walks"])}
+        | {"share, 95%": tuple(stats.binomtest(count, record["walks"]).proportion_ci())}
         for name, count in record["crossings"].items()
     )
     rows = read_summary(out / "two-items")
@@ -95,11 +94,11 @@ def sections(out: Path, options: Options) -> list[Section]:
     return [Section("Two items and the law of the iterated logarithm", blocks)]
 
 
-@plotting.style()
+@style()
 def _figure(steps: np.ndarray, walks: np.ndarray) -> Figure:
     figure = Figure(figsize=(6.5, 3.6))
     axes, root = figure.subplots(), np.sqrt(steps)
-    lines = axes.plot(steps, (walks[1:] / root).T, color=plotting.COLOURS[-1], linewidth=0.6)
+    lines = axes.plot(steps, (walks[1:] / root).T, color="0.6", linewidth=0.6)
     lines[0].set_label("no drift")
     axes.plot(steps, (walks[0] + DRIFT * steps) / root, label=f"drift {DRIFT:g}")
     for name, envelope in envelopes(steps).items():

@@ -1,6 +1,5 @@
 """Success at the paper's own schedule, and against the budget (its Figure 2)."""
 
-import json
 import math
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from jaxrum.report import Plot, Section, Table, curves
-from jaxrum.report.overview import made_with
 from jaxrum.studies import Options
 from jaxrum.studies.paper import budgets, claims
 from jaxrum.studies.paper.claims import Claim, Part
@@ -72,13 +70,12 @@ def report(out: Path, options: Options) -> Part:
 
 
 def settings(out: Path, options: Options) -> Section:
-    manifest = json.loads((out / "figure2" / "manifest.json").read_bytes())
     text = (
         f"Seed {options.seed}. As in the paper, k = n/2, ε is the instance's smallest gap, and c "
         f"is Appendix B.2's; δ = {budgets.DELTA}. Each study's folder, beside this page, has its "
         "summary.parquet, and jaxrum report draws it in full."
     )
-    return Section("Settings", [text, made_with(manifest["environments"])])
+    return Section("Settings", [text, options.made_with(out / "figure2")])
 
 
 def _table(name: str, rows: pd.DataFrame, more: list[str], caption: str) -> Table:

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import jaxrum
-from jaxrum._util.plotting import COLOURS
 from jaxrum.report import Plot, Section, Table, curves
 from jaxrum.studies import Options
 from jaxrum.studies.paper import budgets, claims
@@ -85,7 +84,10 @@ def _figure(rows: pd.DataFrame, y_label: str) -> Figure:
         y_label=y_label,
     )
     for axes, (_, panel) in zip(figure.axes, rows.groupby("split", sort=False), strict=True):
-        for colour, (_, curve) in zip(COLOURS, panel.groupby("noise", sort=False), strict=False):
+        colours = dict.fromkeys(
+            line.get_color() for line in axes.get_lines() if line.get_ls() == "-"
+        )
+        for colour, (_, curve) in zip(colours, panel.groupby("noise", sort=False), strict=True):
             winner, pair = (curve[curve["m"] == m].iloc[0] for m in (1, 2))
             axes.plot(1, winner["rounds"], "x", color=colour, ms=6)
             axes.plot([1, 1], winner["rounds_interval"], color=colour, lw=0.9)

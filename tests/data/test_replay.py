@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import jaxrum
-from jaxrum import Feedback, JaxrumError, JaxrumWarning, Query
+from jaxrum import Feedback, JaxrumError, JaxrumWarning, Query, Workload, engines
 from jaxrum._util.precision import float64
 from jaxrum.data import replay, replaying
-from jaxrum.engines.scan import Scan
 from jaxrum.models.replay import CountedWins
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrum.JaxrumWarning")
@@ -67,7 +66,7 @@ def test_win_probabilities_and_mean_tallies_are_exact(reading):
     model = replayed(reading)
     with float64():
         for sampler in (model.tally_law(Feedback.top(3)), CountedWins(model.ballots)):
-            wins = jax.jit(type(sampler).probabilities)(sampler, SUBSETS, MASK)
+            wins = jax.jit(type(sampler).parameters)(sampler, SUBSETS, MASK)
             np.testing.assert_allclose(wins, expected_tallies(1, reading), atol=1e-12)
         mean = model.tally_mean(Feedback.top(3, 2))
         means = jax.jit(lambda mean: jax.vmap(mean)(SUBSETS, MASK))(mean)
@@ -79,9 +78,10 @@ def test_drawn_rounds_follow_the_ballots(reading, m):
     """False alarms: 1e-6 for each of at most 24 counts."""
     feedback, rounds = Feedback.top(3, m), 100_000
     with float64():
-        engine = Scan(feedback, replayed(reading).round_sampler(feedback))
+        engine = engines.choose("scan", replayed(reading), feedback, Workload())
         keys = jnp.arange(8, dtype=jnp.uint32).reshape(4, 2)
-        tallies = jax.jit(Scan.answer)(engine, keys, Query(SUBSETS, np.full(4, rounds), MASK))
+        lane = jax.tree.map(lambda x: x[None], (keys, Query(SUBSETS, np.full(4, rounds), MASK)))
+        tallies = engine.answer(None, *lane)[0][0]
     low, high = stats.binom(rounds, expected_tallies(m, reading).clip(0, 1)).interval(1 - 1e-6)
     assert ((low <= np.asarray(tallies)) & (np.asarray(tallies) <= high)).all()
 
@@ -110,7 +110,7 @@ def test_a_pair_that_never_met_gets_a_coin_and_a_warning():
     with pytest.warns(JaxrumWarning, match="No record compares 1 of the 3 pairs"):
         model = replay(frame({"a>b": 1, "b>c": 1}))
     with float64():
-        wins = model.tally_law(Feedback.top(2)).probabilities(jnp.array([[0, 2], [1, 0]]), None)
+        wins = model.tally_law(Feedback.top(2)).parameters(jnp.array([[0, 2], [1, 0]]), None)
     np.testing.assert_allclose(wins, [[0.5, 0.5], [0, 1]])
 
 

@@ -41,7 +41,7 @@ def command(
     json: JsonFlag = False,
 ) -> None:
     """Find how many judgements a success rate needs, and with which k and m."""
-    settings = dict(locals())
+    settings = {name: options.joined(value) for name, value in dict(locals()).items()}
     runtime.start_jax()
 
     from jaxrum.planning.advice import plan

@@ -29,7 +29,7 @@ def read_battles(table: TextTable, options: ReadingOptions) -> Comparisons:
     tally = outcomes.tallies(table, found, sides, items, pairs, options)
     accounting.settle(table, found, "battles")
     table.notes.insert(said, table.notes.pop())
-    is_open, is_mirror = np.isnan(tally).any(axis=1), pairs[:, 0] == pairs[:, 1]
+    is_open, is_mirror = np.isnan(tally[:, 0]), pairs[:, 0] == pairs[:, 1]
     table = table.without(is_open, "they have no outcome")
     table = table.without(is_mirror[~is_open], "an item is on both sides, against itself")
     kept = ~is_open & ~is_mirror

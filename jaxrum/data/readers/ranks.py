@@ -64,22 +64,20 @@ def doubt_about_ranks(table: TextTable, options: ReadingOptions) -> str | None:
         return f"they have no known names: {_NAME_THEM}"
     table.check_shape([*columns, *found.get("count", [])])
     ranks = _ranks(table, columns, options)
-    reach = np.nanmax(np.nan_to_num(ranks), axis=0)
-    if np.sort(reach)[-2 if len(reach) > 2 else -1] > 3 * reach.min() or reach.max() <= 1:
-        return f"their numbers are not on one scale, as ranks or marks would be: {_NAME_THEM}"
-    if beyond := _rank_beyond(table, ranks, columns):
-        return beyond + "; if these are marks, add --format ratings" * bool(
-            reach.max() <= 3 * reach.min()
-        )
     ordered = np.sort(np.where(ranks > 0, ranks, np.nan), axis=1)
-    if (np.diff(ordered, axis=1) == 0).any(axis=1).mean() > 0.25:
-        return (
-            "so many rows have ties that they may be ratings rather than ranks: "
-            "add --format ratings or --format ranks"
-        )
-    if (ordered[:, 0] == 1).mean() < 0.5:
-        return "most rows have no rank of 1: add --format ratings or --format ranks"
-    return None
+    is_tied = (np.diff(ordered, axis=1) == 0).any(axis=1).mean() > 0.25
+    beyond, lacks_firsts = _rank_beyond(table, ranks, columns), (ordered[:, 0] == 1).mean() < 0.5
+    if not (beyond or is_tied or lacks_firsts):
+        return None
+    # Flags, or columns of unlike sizes, would make nonsense both as ranks and as marks.
+    reach = np.sort(np.nan_to_num(ranks).max(axis=0))
+    is_one_scale = reach[0] > 1 and reach[-1] <= 3 * reach[0]
+    if beyond and (is_one_scale or 1 < reach[-2] <= len(columns) > 2):
+        return beyond + "; if these are marks, add --format ratings" * bool(is_one_scale)
+    if not is_one_scale:
+        return f"their numbers are not on one scale, as ranks or marks would be: {_NAME_THEM}"
+    cause = "so many rows have ties" if is_tied else "so few rows have a rank of 1"
+    return f"{cause} that they may be ratings rather than ranks: add --format ratings or ranks"
 
 
 def number_columns(table: TextTable, options: ReadingOptions) -> tuple[roles.Roles, list[int]]:

@@ -98,7 +98,8 @@ def _gathered(
 ) -> RatingCounts:
     """Without the items that nobody rated, and with equal ratings merged if nothing sets them
     apart."""
-    rows, rated, marks, counts = (column[counts > 0] for column in (rows, rated, marks, counts))
+    seen = counts > 0
+    rows, rated, marks, counts = rows[seen], rated[seen], marks[seen], counts[seen]
     kept, rated = np.unique(rated, return_inverse=True)
     if len(kept) < len(items):
         unrated = [items[i] for i in np.setdiff1d(np.arange(len(items)), kept)]

@@ -121,7 +121,7 @@ class SharedWins(TallyLaw):
         sheets = [-(-np.sum(weight > _NEGLIGIBLE) // _SHEET) for weight in most]
         room = _SHEET * max(16, 1 << int(sheets[1] - 1).bit_length())
         tables = np.pad(tables[..., order], ((0, 0), (0, 0), (0, room)))[..., :room]
-        log_cdf, weighted_hazard = tables.reshape(2, len(shifts), -1, _SHEET)
+        log_cdf, weighted_hazard = tables.reshape(*tables.shape[:2], -1, _SHEET)
         return cls(log_cdf.swapaxes(0, 1), weighted_hazard.transpose(1, 2, 0), np.array(sheets))
 
     def parameters(self, subsets: Array, mask: Array | None) -> Array:
@@ -149,8 +149,8 @@ def _shared_tables(items: Items, *, thorough: bool) -> tuple[Array, Array]:
 class OverRankings(TallyLaw):
     """A law whose cells are the top-m rankings of k items."""
 
-    k: eqx.AbstractVar[int]
-    m: eqx.AbstractVar[int]
+    k: int = eqx.field(static=True)
+    m: int = eqx.field(static=True)
 
     def cells(self, k: int) -> int:
         return k if self.m == 1 else rankings.count(k, self.m)
@@ -165,8 +165,6 @@ class OverRankings(TallyLaw):
 
 class Rankings(OverRankings):
     items: Items
-    k: int = eqx.field(static=True)
-    m: int = eqx.field(static=True)
     successive: bool = eqx.field(static=True)
     thorough: bool = eqx.field(static=True)
 
@@ -207,8 +205,6 @@ class ByClass(OverRankings):
     classes: Int[np.ndarray, " n"]
     table: Float[np.ndarray, "combinations cells"]
     base: Any
-    k: int = eqx.field(static=True)
-    m: int = eqx.field(static=True)
 
     @classmethod
     def where_few(cls, law: TallyLaw, items: Items, feedback: Feedback) -> TallyLaw:
@@ -230,9 +226,8 @@ class ByClass(OverRankings):
         table = np.pad(
             table, ((0, max(256, 1 << (len(table) - 1).bit_length()) - len(table)), (0, 0))
         )
-        return cls(
-            Items(classes + 1, items.noise, None).padded().shifts, table, base, k, feedback.m
-        )
+        padded = Items(classes + 1, items.noise, None).padded().shifts
+        return cls(k, feedback.m, padded, table, base)
 
     def parameters(self, subsets: Array, mask: Array | None) -> Array:
         digits = self.classes[subsets] * (1 if mask is None else mask)
@@ -285,7 +280,7 @@ def exact_law(items: Items, feedback: Feedback, successive: bool) -> TallyLaw | 
 
     def by_group(items: Items, thorough: bool) -> TallyLaw:
         padded = items.padded()
-        return Wins(padded, thorough) if m == 1 else Rankings(padded, k, m, successive, thorough)
+        return Wins(padded, thorough) if m == 1 else Rankings(k, m, padded, successive, thorough)
 
     if items.is_plackett_luce or (known := stand_in(items)) is None:
         return by_group(items, thorough=not items.is_plackett_luce)

@@ -32,7 +32,8 @@ class RUMRounds(RoundSampler):
 
     @classmethod
     def of(cls, items: Items, feedback: Feedback, successive: bool) -> Self:
-        scores, dtype = Scores(items.noise), np.float64
+        scores: Scores = Scores(items.noise)
+        dtype: type = np.float64
         if items.scales is None:
             scores, dtype = choose_scores(items.noise, items.shifts, feedback)
         return cls(items.padded(), scores, feedback, successive, dtype)
@@ -104,7 +105,7 @@ class RUMRounds(RoundSampler):
                 places.first_greatest(self.scores.of_round(by_item, words)) for _ in range(together)
             ]
             if groups == 1:
-                return sum(winner << 8 * turn for turn, (_, winner) in enumerate(played))
+                return jnp.asarray(sum(won << 8 * turn for turn, (_, won) in enumerate(played)))
             bits = lax.bitcast_convert_type(played[0][0], jnp.int32)
             in_order = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # integers in the order of the floats
             return in_order & -GROUP | played[0][1]

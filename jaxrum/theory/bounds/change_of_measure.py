@@ -6,12 +6,14 @@ are interchangeable, and so the programme has a solution that treats them alike.
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
 from jaxrum._util.errors import JaxrumError
 from jaxrum.noise import Noise
+from jaxrum.theory.bounds import ranked
 from jaxrum.theory.instance import subsets
 from jaxrum.theory.instance.subsets import ClassScores, Counts, Floats
 
@@ -29,6 +31,7 @@ class _Challenge:
     the probability in `truth`.
     """
 
+    noise: Noise
     rival: int
     rows: Counts
     source: Counts
@@ -36,7 +39,9 @@ class _Challenge:
     truth: Floats
 
     @classmethod
-    def of(cls, rival: int, sizes: Counts, types: Counts, wins: Floats) -> "_Challenge":
+    def of(
+        cls, noise: Noise, rival: int, sizes: Counts, types: Counts, wins: Floats
+    ) -> "_Challenge":
         present = types[:, rival] / sizes[rival]
         without = np.column_stack([types, np.zeros(len(types), np.int64)])
         within = without.copy()
@@ -46,17 +51,17 @@ class _Challenge:
         source = np.tile(np.arange(len(types)), 2)[share > 0]
         rows = np.vstack([within, without])[share > 0]
         truth = np.where(rows > 0, np.column_stack([wins, wins[:, rival]])[source], 0.0)
-        return cls(rival, rows, source, share[share > 0], truth)
+        return cls(noise, rival, rows, source, share[share > 0], truth)
 
-    def divergences(self, scores: ClassScores) -> Floats:
-        """The mean KL of each type of subset."""
-        terms = special.kl_div(self.truth, scores.wins(self.rows))
+    def divergences(self, levels: Floats) -> Floats:
+        """The mean KL of each type of subset, against the alternative with these utilities."""
+        terms = special.kl_div(self.truth, ClassScores(self.noise, levels).wins(self.rows))
         terms = np.where(self.truth > _NEGLIGIBLE, terms, np.minimum(terms, 1.0))
         return np.bincount(self.source, self.share * np.vecdot(self.rows, terms)).astype(float)
 
-    def evidence(self, scores: ClassScores, plays: Floats) -> tuple[float, Floats]:
+    def evidence(self, levels: Floats, plays: Floats) -> tuple[float, Floats]:
         """Σ N_S KL_S and its gradient in the classes' utilities, from ∂P_i/∂θ_j = −∫ f_i f_j ∏F."""
-        weights = plays[self.source] * self.share
+        scores, weights = ClassScores(self.noise, levels), plays[self.source] * self.share
         played = weights > 0
         rows, truth, weights = self.rows[played], self.truth[played], weights[played]
         measure = scores.measure(rows)
@@ -65,40 +70,51 @@ class _Challenge:
         surprise = truth / wins
         pull = (measure * ((rows * surprise) @ scores.rates)) @ scores.rates.T
         push = surprise * ((measure * (rows @ scores.rates)) @ scores.rates.T)
-        return float(value), weights @ (rows * (pull - push))
+        return float(value), weights @ (rows * (pull - push)) / self.noise.scale
 
 
 @dataclasses.dataclass
-class Problem:
-    """Classes at increasing utilities `levels`. The last is the best item, alone and at 0."""
+class Programme:
+    """Classes at increasing utilities `levels`, up to 0. The first `rivals` are not ε-good."""
 
     noise: Noise
     levels: Floats
     sizes: Counts
     k: int
     epsilon: float
+    rivals: int
+    m: int
+    successive: bool
 
     def is_enumerable(self) -> bool:
-        nodes = subsets.node_count(self.noise, len(self.levels) + 1)
-        return subsets.count_subsets(self.sizes, self.k) * nodes <= _MOST_TERMS
+        types = subsets.count_subsets(self.sizes, self.k)
+        if self.m > 1:
+            return ranked.is_affordable(self.noise, types * self.rivals, self.k, self.m)
+        return types * subsets.node_count(self.noise, len(self.levels) + 1) <= _MOST_TERMS
 
-    def _scores(self, levels: Floats) -> ClassScores:
-        """An alternative: the classes at `levels`, and the rival ε above the former best."""
-        return ClassScores(self.noise, np.append(levels, levels[-1] + self.epsilon))
+    def _alternative(self, levels: Floats) -> Floats:
+        """The classes at `levels`, and the rival ε above every item that was good."""
+        return np.append(levels, levels[self.rivals :].max() + self.epsilon)
 
-    def solve(self, *, search: bool) -> tuple[float, bool]:
-        """The bound by cutting planes, and whether no alternative was left that would raise it."""
+    def solve(self, *, search: bool) -> tuple[float, Counts, Floats, bool]:
+        """By cutting planes: the bound, the types of subset, their plays, and whether no
+        alternative was left that would raise it."""
         types = subsets.all_subsets(self.sizes, self.k)
-        wins = ClassScores(self.noise, self.levels).wins(types)
-        rivals = range(len(self.levels) - 1)
-        challenges = [_Challenge.of(rival, self.sizes, types, wins) for rival in rivals]
-        cuts = [challenge.divergences(self._scores(self.levels)) for challenge in challenges]
+        wins, rivals = ClassScores(self.noise, self.levels).wins(types), range(self.rivals)
+        challenges: list[Any] = [
+            _Challenge.of(self.noise, rival, self.sizes, types, wins) for rival in rivals
+        ]
+        if self.m > 1:
+            law = ranked.law_of(self.noise, self.levels, self.k, self.m, self.successive)
+            challenges = [ranked.RankedChallenge.of(c, law, 2 * len(types)) for c in challenges]
+        cuts = [challenge.divergences(self._alternative(self.levels)) for challenge in challenges]
+        rounds, plays = _cheapest_plays(cuts)
         if not search:
-            return _cheapest_plays(cuts)[0], True
+            return rounds, types, plays, True
 
-        # Exchanging the two items' places often keeps every KL finite under a bounded noise.
-        latest = [np.append(self.levels[:-1], -self.epsilon) for _ in rivals]
-        cuts += [c.divergences(self._scores(x)) for c, x in zip(challenges, latest, strict=True)]
+        # Exchanging the items' places often keeps every KL finite under a bounded noise.
+        latest = [np.minimum(self.levels, -self.epsilon) for _ in rivals]
+        cuts += [c.divergences(self._alternative(latest[0])) for c in challenges]
         for _ in range(max(2, _MOST_RESPONSES // len(challenges))):
             rounds, plays = _cheapest_plays(cuts)
             responses = [
@@ -106,22 +122,24 @@ class Problem:
             ]
             missed = [rival for rival in rivals if responses[rival][0] < 1 - _TOLERANCE]
             if not missed:
-                return rounds, True
+                return rounds, types, plays, True
             latest = [levels for _, levels in responses]
-            new = [challenges[rival].divergences(self._scores(latest[rival])) for rival in missed]
+            new = [challenges[r].divergences(self._alternative(latest[r])) for r in missed]
             if not any(np.isfinite(cut).all() for cut in new):
                 break
             cuts += new
-        return _cheapest_plays(cuts)[0], False
+        rounds, plays = _cheapest_plays(cuts)
+        return rounds, types, plays, False
 
-    def _respond(self, challenge: _Challenge, plays: Floats, start: Floats) -> tuple[float, Floats]:
+    def _respond(self, challenge: Any, plays: Floats, start: Floats) -> tuple[float, Floats]:
         """The alternative against which these plays gather the least evidence, and how much."""
         unit = min(self.epsilon, self.noise.scale)
 
         def evidence(point: Floats) -> tuple[float, Floats]:
-            value, gradient = challenge.evidence(self._scores(unit * point), plays)
-            gradient[-2] += gradient[-1]  # the rival moves with the former best
-            return value, gradient[:-1] * unit / self.noise.scale
+            value, gradient = challenge.evidence(self._alternative(unit * point), plays)
+            # The rival moves with the highest of the good items.
+            gradient[self.rivals + point[self.rivals :].argmax()] += gradient[-1]
+            return value, gradient[:-1] * unit
 
         options = {"maxiter": 30, "ftol": _TOLERANCE / 30}
         found = optimize.minimize(
@@ -134,17 +152,20 @@ class Problem:
 
         Showing the winning score too can only add evidence, and makes the KL an integral
         ∫ (r ln(r/r′) − r + r′) ∏F, where r is item a's f/F. That is largest, K_a, beside the k − 1
-        weakest items. So a needs 1/K_a plays, and a round serves at most k items.
+        weakest items. So a needs 1/K_a plays, and a round serves at most k items. A ranking
+        tells no more than a's own score does, each time that it is drawn.
         """
-        scores = self._scores(self.levels)
+        scores = ClassScores(self.noise, self._alternative(self.levels))
         weakest = subsets.runs_of(self.sizes, self.k)[0]
-        rivals = np.eye(len(self.levels), dtype=np.int64)[:-1]
+        rivals = np.eye(len(self.levels), dtype=np.int64)[: self.rivals]
         strongest_of_them = np.eye(len(self.levels), dtype=np.int64)[np.flatnonzero(weakest)[-1]]
-        worst = np.where(weakest[:-1, None] > 0, weakest, weakest - strongest_of_them + rivals)
-        measure = scores.measure(np.pad(worst, ((0, 0), (0, 1))))
-        rates, raised = scores.rates[:-2], scores.rates[-1]
+        is_weak = weakest[: self.rivals, None] > 0
+        worst = np.where(is_weak, weakest, weakest - strongest_of_them + rivals)
+        measure = scores.measure(np.pad(worst if self.m == 1 else rivals, ((0, 0), (0, 1))))
+        measure *= self.m if self.successive else 1
+        rates, raised = scores.rates[: self.rivals], scores.rates[-1]
         terms = np.where(measure * rates > _NEGLIGIBLE, special.kl_div(rates, raised), raised)
-        plays = np.sort(np.repeat(1 / np.vecdot(measure, terms), self.sizes[:-1]))[::-1]
+        plays = np.sort(np.repeat(1 / np.vecdot(measure, terms), self.sizes[: self.rivals]))[::-1]
         if not plays[0] > 0:
             raise JaxrumError(
                 f"there are too many subsets of size {self.k} to enumerate, and the weaker bound "

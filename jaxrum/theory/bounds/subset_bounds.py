@@ -28,11 +28,16 @@ class LowerBound:
 
     `method` is "theorem", "all", "raise" or "relaxed". `converged` is false when the search over
     alternatives stopped early: the bound then still holds, but a larger one may exist.
+
+    `allocation` maps subsets to their shares of the rounds in a design that attains the bound, and
+    is None for "theorem" and "relaxed". A subset stands for all those that differ from it only by
+    items of equal utility, and they divide its share evenly.
     """
 
     rounds: float
     method: str
     converged: bool = True
+    allocation: dict[tuple[int, ...], float] | None = dataclasses.field(default=None, hash=False)
 
     def __repr__(self) -> str:
         early = (
@@ -79,29 +84,56 @@ def lower_bound(n: int, epsilon: float, delta: float, *, m: int = 1, c: float = 
 
 
 def instance_lower_bound(
-    model: RUM, k: int, epsilon: float, delta: float, *, alternatives: str = "all"
+    model: RUM, k: int, epsilon: float, delta: float, *, alternatives: str = "all", m: int = 1
 ) -> LowerBound:
-    """The change-of-measure bound for this instance, with winner feedback on subsets of size `k`.
+    """The change-of-measure bound on any (ε, δ)-PAC algorithm's mean rounds on this instance.
 
-    The instance must have one ε-optimal item. An algorithm must tell it from every alternative in
-    which that item is not ε-optimal: `alternatives` is "all" to search them, or "raise" for those
-    that raise a single item. With too many subsets to enumerate, the bound is a weaker one whose
-    `method` is "relaxed".
+    An algorithm must tell the instance from every alternative in which none of its ε-good items is
+    still ε-good. Where several are, the bound is valid, but no algorithm need come near it. With
+    too many subsets to enumerate, it is a weaker one whose `method` is "relaxed".
+
+    Args:
+        model: A `RUM` with at least one item that is not ε-good.
+        k: The size of the subsets.
+        epsilon: The gap that counts as a failure.
+        delta: The chance of failure that is allowed.
+        alternatives: "all" to search them, or "raise" for those that raise a single item.
+        m: How many items a round ranks.
+
+    Example:
+        >>> print(jaxrum.theory.instance_lower_bound(jaxrum.RUM("b1"), 4, 0.2, 0.1))
+        at least 313.5 rounds, by change of measure
+
+    References:
+        Kaufmann, Cappé and Garivier, "On the Complexity of Best-Arm Identification in Multi-Armed
+        Bandit Models" (2016), Lemma 1.
     """
     utilities, k = subsets.checked_model(model, k)
     epsilon, delta = checks.positive("epsilon", epsilon), checks.probability("delta", delta)
     checks.one_of("alternatives", alternatives, ("all", "raise"))
-    levels, sizes = np.unique(utilities, return_counts=True)
-    optimal = good_items(utilities, epsilon).sum()
-    if optimal > 1:
-        way_out = "" if sizes[-1] > 1 else f": take epsilon at most {levels[-1] - levels[-2]:.6g}"
+    m = min(checks.whole("m", m, most=k), k - 1)
+    levels, classes, sizes = np.unique(utilities, return_inverse=True, return_counts=True)
+    rivals = int(np.sum(~good_items(levels, epsilon)))
+    if not rivals:
         raise JaxrumError(
-            f"change of measure needs exactly one ε-optimal item, but {optimal} are{way_out}"
+            "every item is ε-good, so no alternative makes all the right answers wrong, and "
+            "change of measure gives no bound: take a smaller epsilon"
         )
     # kl(1 − δ, δ); from δ = ½ on, a coin's toss is confident enough.
     evidence = float((2 * delta - 1) * special.logit(delta)) if delta < 0.5 else 0.0
-    problem = change_of_measure.Problem(model.noise, levels - levels[-1], sizes, k, epsilon)
-    if not problem.is_enumerable():
-        return LowerBound(evidence * problem.relaxed(), "relaxed")
-    rounds, converged = problem.solve(search=alternatives == "all")
-    return LowerBound(evidence * rounds, alternatives, converged)
+    is_successive = model.ranking == "successive" and type(model.noise) is not Gumbel
+    programme = change_of_measure.Programme(
+        model.noise, levels - levels[-1], sizes, k, epsilon, rivals, m, is_successive
+    )
+    if not programme.is_enumerable():
+        return LowerBound(evidence * programme.relaxed(), "relaxed")
+    rounds, types, plays, converged = programme.solve(search=alternatives == "all")
+    within = np.argsort(np.argsort(classes, kind="stable")) - (np.cumsum(sizes) - sizes)[classes]
+    allocation = {
+        tuple(np.flatnonzero(within < types[row][classes]).tolist()): float(
+            plays[row] / plays.sum()
+        )
+        for row in np.argsort(-plays, kind="stable")
+        if plays[row] > 1e-9 * plays.sum()
+    }
+    return LowerBound(evidence * rounds, alternatives, converged, allocation)

@@ -1,13 +1,18 @@
 """Definition 1 itself: Min-AR over the subsets of one instance, and that instance's own c."""
 
 import dataclasses
+import itertools
 import math
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
+from jaxrum._numerics import quadrature
 from jaxrum._util import checks
 from jaxrum._util.errors import JaxrumError
-from jaxrum._util.precision import float64
+from jaxrum._util.precision import float64, is_traced
 from jaxrum.models.rum import RUM
 from jaxrum.noise import Gumbel
 from jaxrum.theory.advantage.closed_forms import c_theorem_of
@@ -17,7 +22,7 @@ from jaxrum.theory.instance import subsets
 from jaxrum.theory.instance.subsets import ClassScores, Counts, Floats
 
 # Subsets times quadrature nodes that are enumerated: a few seconds' work.
-_MOST_TERMS = 3e8
+_MOST_TERMS, _MOST_TRACED_TERMS = 3e8, 5e7
 # Utilities closer than this many of the noise's scales are tied, as far as a slope can tell.
 _TIED = 1e-9
 
@@ -87,11 +92,29 @@ def _affordable(model: RUM, sizes: Counts, k: int) -> bool:
 def instance_min_ar(model: RUM, i: int, j: int, k: int) -> InstanceMinAR:
     """The least P(i wins)/P(j wins) over the subsets of size `k` that hold both items.
 
-    It is exact where the subsets can be enumerated, and a labelled bracket otherwise.
+    It is exact where the subsets can be enumerated, and a labelled bracket otherwise. Its `value`
+    works under `grad`, `jit` and `vmap`, in the utilities and the noise's parameters.
+
+    Args:
+        model: A `RUM`.
+        i: The item in the numerator.
+        j: The item in the denominator.
+        k: The size of the subsets.
+
+    Example:
+        >>> ratio = lambda utilities: jaxrum.instance_min_ar(jaxrum.RUM(utilities), 0, 1, 2).value
+        >>> jax.grad(ratio)(jnp.zeros(3)).tolist()
+        [1.0, -1.0, 0.0]
+
+    References:
+        Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset Choices" (2020),
+        Definition 1.
     """
     utilities, k = subsets.checked_model(model, k)
     i, j = _checked_pair(model, i, j)
     others = np.delete(np.arange(model.n), [i, j])
+    if is_traced(model):
+        return _traced(model, i, j, others, k)
     if type(model.noise) is Gumbel:  # every subset gives the same ratio
         with np.errstate(over="ignore"):
             value = float(np.exp((utilities[i] - utilities[j]) / model.noise.scale))
@@ -116,6 +139,32 @@ def instance_min_ar(model: RUM, i: int, j: int, k: int) -> InstanceMinAR:
             lower = max(lower, bound.value)
     chosen = [item for c, n in enumerate(worst[2:]) for item in others[classes == c][:n].tolist()]
     return InstanceMinAR(value, float(min(lower, value)), exact, (i, j, *sorted(chosen)))
+
+
+def _traced(model: RUM, i: int, j: int, others: Counts, k: int) -> InstanceMinAR:
+    """The least ratio has the derivative of its own subset's ratio, by Danskin's theorem."""
+    fixed: RUM = lax.stop_gradient(model)
+    nodes = subsets.node_count(model.noise, model.n)
+    is_alike = type(model.noise) is Gumbel or k == 2
+    exact = is_alike or math.comb(len(others), k - 2) * nodes <= _MOST_TRACED_TERMS
+    worst: Any = others[: k - 2]
+    if not is_alike:
+        if exact:
+            contexts = jnp.array(list(itertools.combinations(others, k - 2)))
+        else:  # neighbours in utility, which bound the least ratio from above
+            runs = np.arange(len(others) - k + 3)[:, None] + np.arange(k - 2)
+            contexts = jnp.asarray(others)[jnp.argsort(fixed.utilities[others])][runs]
+        grid = quadrature.grid(fixed.noise, jnp.asarray(fixed.utilities))
+        members = jnp.zeros((len(contexts), model.n)).at[:, [i, j]].set(1)
+        members = members.at[jnp.arange(len(contexts))[:, None], contexts].set(1)
+        log_cdf = jnp.log(jnp.maximum(grid.cdf, jnp.finfo(grid.cdf.dtype).tiny))
+        wins = (
+            jnp.exp(members @ log_cdf) @ (grid.weights * grid.reversed_hazard[jnp.array([i, j])]).T
+        )
+        worst = contexts[jnp.argmin(jnp.where(wins[:, 1] > 0, wins[:, 0] / wins[:, 1], jnp.inf))]
+    ahead, behind = model.win_probabilities(jnp.r_[i, j, worst])[:2]
+    value: Any = jnp.where(behind > 0, ahead / jnp.where(behind > 0, behind, 1), jnp.inf)
+    return InstanceMinAR(value, value if exact else 0.0, exact, (i, j, *worst))
 
 
 def _improve_by_swaps(

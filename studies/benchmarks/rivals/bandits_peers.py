@@ -1,8 +1,10 @@
 """Times duelpy or banditpylib. It runs as a script, in an environment that has no jaxrum.
 
-The arguments are the package, δ and the instance as JSON. It prints the rounds and CPU seconds.
+The arguments are the package or one of duelpy's rules, δ and the instance as JSON. It prints the
+rounds and CPU seconds.
 """
 
+import functools
 import json
 import sys
 import time
@@ -31,6 +33,21 @@ def duelpy(matrix: list[list[float]], delta: float) -> Iterator[int]:
             algorithm.explore()
 
 
+def duelpy_for_regret(rule: str, matrix: list[list[float]], _: float) -> Iterator[int]:
+    """One of its rules for regret, run after run. Yields the duels of each step."""
+    from duelpy import algorithms
+    from duelpy.feedback import MatrixFeedback
+
+    random = np.random.RandomState(0)
+    while True:
+        judges = MatrixFeedback(np.array(matrix), random_state=random)
+        algorithm = getattr(algorithms, rule)(judges, time_horizon=10_000, random_state=random)
+        while not algorithm.is_finished():
+            before = algorithm.wrapped_feedback.duels_conducted
+            algorithm.step()
+            yield algorithm.wrapped_feedback.duels_conducted - before
+
+
 def banditpylib(means: list[float], delta: float) -> Iterator[int]:
     """Its lil'UCB, which has the heuristic parameters only. Yields the pulls of each step."""
     from banditpylib.arms import BernoulliArm
@@ -49,7 +66,9 @@ def banditpylib(means: list[float], delta: float) -> Iterator[int]:
 
 def main(package: str, delta: str, instance: str) -> None:
     peers: dict[str, Any] = {"duelpy": duelpy, "banditpylib": banditpylib}
-    steps = peers[package](json.loads(instance), float(delta))
+    steps = peers.get(package, functools.partial(duelpy_for_regret, package))(
+        json.loads(instance), float(delta)
+    )
     rounds = next(steps)  # the imports are done
     began = time.process_time()
     while (seconds := time.process_time() - began) < SECONDS:

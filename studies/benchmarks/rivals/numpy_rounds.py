@@ -52,7 +52,7 @@ class Rounds:
         total = np.zeros(self.k, np.int64)
         for _ in range(blocks):
             scores = self.draw()
-            total += _count(np.equal(scores, scores.max(axis=0), out=self.flags))
+            total += count(np.equal(scores, scores.max(axis=0), out=self.flags))
         return total
 
     def pairs(self, blocks: int, m: int) -> NDArray[np.int64]:
@@ -64,10 +64,10 @@ class Rounds:
                 places += np.greater(rival, scores, out=self.flags).view(np.int8)
             np.minimum(places, m, out=places)
             for row, place in zip(total, places, strict=True):
-                row += _count(np.less(place, places, out=self.flags))
+                row += count(np.less(place, places, out=self.flags))
         return total
 
 
-def _count(flags: NDArray[np.bool_]) -> NDArray[np.int64]:
+def count(flags: NDArray[np.bool_]) -> NDArray[np.int64]:
     packed = np.packbits(flags.ravel()).view(np.uint64).reshape(len(flags), -1)
     return np.bitwise_count(packed).sum(axis=1, dtype=np.int64)

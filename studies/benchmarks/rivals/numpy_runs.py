@@ -1,31 +1,41 @@
 """Whole runs of Seq-PB and Race in NumPy, vectorised over runs, with the multinomial shortcut."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special, stats
 
-from jaxrum import RUM, Feedback, Race
-from jaxrum._numerics import quadrature
-from jaxrum._util.precision import float64
-from jaxrum.algorithms.schedule import Schedule
-from jaxrum.models.rum_tallies import SharedQuadrature
+from jaxrum import RUM, Race
 
 Probabilities = Callable[[NDArray[np.int64]], NDArray[np.float64]]
-
 _ROWS_AT_ONCE = 256
+_LAWS = {"normal": stats.norm, "uniform": stats.uniform, "exponential": stats.expon}
+_LOG_ODDS = (-16, -8, -5.5, -3.5, -2, -0.75, 0.5, 1.75, 3, 4.25, 5.5, 7, 8.5, 10.5, 13, 16, 20, 25)
 
 
 def win_probabilities(model: RUM, k: int) -> Probabilities:
-    """jaxrum's own quadrature, from the same tables, on NumPy's BLAS."""
-    with float64():
-        sampler = model.tally_law(Feedback.top(k))
-    if not isinstance(sampler, SharedQuadrature):
-        weights = np.exp(model.merits)
+    """One Gauss-Legendre grid for all the items, so that a group costs two products on BLAS."""
+    utilities = model.utilities
+    if model.noise.name == "gumbel":
+        weights = np.exp(utilities)
         return lambda subsets: weights[subsets]
-    nodes = quadrature.node_count(model.noise, model.n, thorough=False)
-    log_cdf = np.ascontiguousarray(np.hstack(list(sampler.log_cdf))[:, :nodes])
-    weighted_hazard = np.vstack(list(sampler.weighted_hazard))[:nodes]
+    law = _LAWS[model.noise.name]
+    corners = np.add.outer(utilities, [end for end in law.support() if np.isfinite(end)])
+    ladder = law.ppf(special.expit(_LOG_ODDS))
+    edges = np.unique(
+        np.r_[corners.ravel(), utilities.max() + ladder, utilities.min() + ladder[:7]]
+    )
+    points, shares = np.polynomial.legendre.leggauss(8)
+    nodes = (edges[:-1, None] + np.diff(edges)[:, None] * (points + 1) / 2).ravel()
+    cdf = np.maximum(law.cdf(nodes - utilities[:, None]), 1e-300)
+    hazard = (
+        law.pdf(nodes - utilities[:, None]) / cdf * np.outer(np.diff(edges), shares / 2).ravel()
+    )
+    matters = hazard.max(axis=0) * cdf.max(axis=0) ** k > 1e-19
+    log_cdf = np.ascontiguousarray(np.log(cdf[:, matters]))
+    weighted_hazard = np.ascontiguousarray(hazard[:, matters].T)
 
     def in_cache(subsets: NDArray[np.int64]) -> NDArray[np.float64]:
         row = np.arange(len(subsets))[:, None]
@@ -47,7 +57,7 @@ def _play(
 
 
 def seq_pb(
-    rng: np.random.Generator, wins: Probabilities, n: int, k: int, plan: Schedule, runs: int
+    rng: np.random.Generator, wins: Probabilities, n: int, k: int, plan: Any, runs: int
 ) -> np.ndarray:
     """The item that each run returns."""
     row = np.arange(runs)[:, None]
