@@ -22,7 +22,29 @@ plugins:
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
 nav:
   - index.md
-  - Tutorials: [library.md, studies.md, min-ar.md, real-data.md, planning.md, extending.md]
-  - Algorithms: [race.md, league.md, ratings-and-duels.md]
-  - The papers: [mathematics.md, replication.md, audit.md]
-  - Reference: [speed.md, limits.md, api.md, architecture.md]
+  - tutorial.md
+  - How to:
+      - how-to/paper-experiment.md
+      - how-to/choose-an-algorithm.md
+      - how-to/extend.md
+      - how-to/studies.md
+      - how-to/rare-errors.md
+      - how-to/min-ar.md
+      - how-to/real-data.md
+      - how-to/planning.md
+  - Reference:
+      - reference/models.md
+      - reference/algorithms.md
+      - reference/data.md
+      - reference/theory.md
+      - reference/limits.md
+      - reference/api.md
+      - reference/architecture.md
+      - glossary.md
+  - Mathematics:
+      - mathematics/papers.md
+      - mathematics/audit.md
+      - mathematics/race.md
+      - mathematics/relay.md
+      - mathematics/ratings.md
+  - Results: [results/replication.md, results/league.md, results/speed.md]

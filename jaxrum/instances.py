@@ -22,22 +22,42 @@ def _positions(n: int) -> NDArray[np.int64]:
 
 
 def b1(n: int = 8) -> NDArray[np.float64]:
-    """One item at 0.8 and the rest at 0.6."""
+    """One item at 0.8 and the rest at 0.6.
+
+    Example:
+        >>> jaxrum.instances.b1(3).round(3).tolist()
+        [0.8, 0.6, 0.6]
+    """
     return np.where(_positions(n) == 0, 0.8, 0.6)
 
 
 def g1(n: int = 16) -> NDArray[np.float64]:
-    """One item at 0.8 and the rest at 0.2."""
+    """One item at 0.8 and the rest at 0.2.
+
+    Example:
+        >>> jaxrum.instances.g1(3).round(3).tolist()
+        [0.8, 0.2, 0.2]
+    """
     return np.where(_positions(n) == 0, 0.8, 0.2)
 
 
 def geo(n: int = 50) -> NDArray[np.float64]:
-    """Item i at 0.9^i."""
+    """Item i at 0.9^i.
+
+    Example:
+        >>> jaxrum.instances.geo(3).round(3).tolist()
+        [1.0, 0.9, 0.81]
+    """
     return 0.9 ** _positions(n).astype(float)
 
 
 def arith(n: int = 100) -> NDArray[np.float64]:
-    """Item i at 1 − 0.01 i."""
+    """Item i at 1 − 0.01 i.
+
+    Example:
+        >>> jaxrum.instances.arith(3).round(3).tolist()
+        [1.0, 0.99, 0.98]
+    """
     return 1 - 0.01 * _positions(n).astype(float)
 
 
@@ -45,6 +65,10 @@ def close_pair(n: int = 16) -> NDArray[np.float64]:
     """One item at 0.8, one 1/√n below it, and the rest at 0.2.
 
     Rating all items equally costs order n² log n here, and adapting costs order n log n.
+
+    Example:
+        >>> jaxrum.instances.close_pair(4).round(3).tolist()
+        [0.8, 0.3, 0.2, 0.2]
     """
     means = g1(checks.whole("n", n, least=3))
     means[1] = means[0] - len(means) ** -0.5
@@ -55,12 +79,21 @@ def p1(n: int = 10, epsilon: float = 0.2) -> NDArray[np.float64]:
     """The preference matrix in which one duel, against item 2, tells item 0 from item 1.
 
     Items 0 and 1 beat the others with probability 3/4, and item 0 beats item 2 with 3/4 + ε.
+
+    Example:
+        >>> jaxrum.instances.p1(4)[0].round(3).tolist()
+        [0.5, 0.5, 0.95, 0.75]
     """
     return _two_strong_items(n, epsilon, spread=False)
 
 
 def p2(n: int = 10, epsilon: float = 0.2) -> NDArray[np.float64]:
-    """Like `p1`, but item 0's advantage is spread out: ε/n against each of the weak items."""
+    """Like `p1`, but item 0's advantage is spread out: ε/n against each of the weak items.
+
+    Example:
+        >>> jaxrum.instances.p2(4)[0].round(3).tolist()
+        [0.5, 0.5, 0.8, 0.8]
+    """
     return _two_strong_items(n, epsilon, spread=True)
 
 

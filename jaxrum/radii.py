@@ -25,14 +25,24 @@ LIL_CONSTANT = (2 + LIL_SLACK) / LIL_SLACK / math.log1p(LIL_SLACK) ** (1 + LIL_S
 
 @follows_caller
 def hoeffding(t: ArrayLike, delta: ArrayLike, sigma: ArrayLike = 0.5) -> Array:
-    """√(2σ² ln(2/δ)/t). At one `t` fixed in advance, the mean is further off with chance ≤ δ."""
+    """√(2σ² ln(2/δ)/t). At one `t` fixed in advance, the mean is further off with chance ≤ δ.
+
+    Example:
+        >>> round(float(jaxrum.radii.hoeffding(100, 0.1)), 3)
+        0.122
+    """
     t, delta, sigma = _checked(t, delta, sigma)
     return sigma * jnp.sqrt(2 * (math.log(2) - jnp.log(delta)) / t)
 
 
 @follows_caller
 def union(t: ArrayLike, delta: ArrayLike, n: ArrayLike, sigma: ArrayLike = 0.5) -> Array:
-    """√(2σ² ln(4nt²/δ)/t). Any of `n` means is ever further off with chance ≤ δ."""
+    """√(2σ² ln(4nt²/δ)/t). Any of `n` means is ever further off with chance ≤ δ.
+
+    Example:
+        >>> round(float(jaxrum.radii.union(100, 0.1, n=5)), 3)
+        0.269
+    """
     t, delta, sigma = _checked(t, delta, sigma)
     logs = 2 * jnp.log(t) + (jnp.log(4 * _real("n", n, least=1)) - jnp.log(delta))
     return sigma * jnp.sqrt(2 * logs / t)
@@ -40,7 +50,12 @@ def union(t: ArrayLike, delta: ArrayLike, n: ArrayLike, sigma: ArrayLike = 0.5) 
 
 @follows_caller
 def lil(t: ArrayLike, delta: ArrayLike, sigma: ArrayLike = 0.5) -> Array:
-    """The `finite_lil` radius that one mean ever exceeds, on one side, with chance ≤ δ."""
+    """The `finite_lil` radius that one mean ever exceeds, on one side, with chance ≤ δ.
+
+    Example:
+        >>> bool(jaxrum.radii.lil(1e9, 0.1) < jaxrum.radii.union(1e9, 0.1, n=1))
+        True
+    """
     t, delta, sigma = _checked(t, delta, sigma)
     return finite_lil(t, (delta / LIL_CONSTANT) ** (1 / (1 + LIL_SLACK)), sigma)
 
@@ -53,6 +68,10 @@ def finite_lil(
 
     This is the law of the iterated logarithm at a finite `t`. ω is not itself a chance of failure:
     `lil` chooses it from one.
+
+    Example:
+        >>> round(float(jaxrum.radii.finite_lil(100, 0.01, slack=0)), 3)
+        0.175
     """
     t, omega, sigma = _checked(t, omega, sigma, level="omega")
     if not 0 <= checks.real("slack", slack) < 1:

@@ -4,6 +4,7 @@ JAX's own keys make their bits in a loop of their own, several times slower than
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp

@@ -21,6 +21,14 @@ class Borda(Algorithm):
 
     Args:
         rating_algorithm: Any algorithm that asks for ratings, such as `LilUCB`, or your own.
+
+    Example:
+        >>> model = jaxrum.Duels([[0.5, 0.9, 0.9], [0.1, 0.5, 0.5], [0.1, 0.5, 0.5]])
+        >>> jaxrum.simulate(0, jaxrum.Borda(jaxrum.NonAdaptive(0.01)), model, runs=50).success_rate
+        1.0
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     rating_algorithm: Algorithm

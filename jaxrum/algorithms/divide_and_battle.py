@@ -20,6 +20,14 @@ class DivideAndBattle(SequentialBattle):
         epsilon: The utility gap that counts as a failure. The schedule works to the margin by which
             the better of two such items wins a duel under standard Gumbel noise: tanh(ε/2)/2.
         delta: The chance of failure that is allowed.
+
+    Example:
+        >>> model = jaxrum.RUM([3, 0, 0, 0])
+        >>> jaxrum.simulate(0, jaxrum.DivideAndBattle(4, 0.2, 0.1), model, runs=50).success_rate
+        1.0
+
+    References:
+        Saha and Gopalan, "PAC Battling Bandits in the Plackett-Luce Model" (2019).
     """
 
     k: int = fields.subset_size()

@@ -38,6 +38,15 @@ class DKWT(Algorithm):
         k: How many items each round shows.
         delta: The chance of failure that is allowed.
         max_rounds: Leave a run unfinished rather than pass this many rounds.
+
+    Example:
+        >>> model = jaxrum.RUM([3, 0, 0, 0])
+        >>> jaxrum.simulate(0, jaxrum.DKWT(4, 0.01), model, runs=50).success_rate
+        1.0
+
+    References:
+        Haddenhorst, Bengs and Hüllermeier, "Identification of the Generalized Condorcet Winner in
+        Multi-dueling Bandits" (2021).
     """
 
     k: int = fields.subset_size()

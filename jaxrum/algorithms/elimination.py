@@ -69,6 +69,14 @@ class SuccessiveElimination(Elimination):
         max_rounds: Leave a run unfinished rather than ask for more ratings than this.
         growth: A batch's share of an item's ratings so far. 0 rates one at a time.
         sigma: The ratings' sub-Gaussian scale. Left out, it is the model's.
+
+    Example:
+        >>> model = jaxrum.Ratings([2, 0])
+        >>> jaxrum.simulate(0, jaxrum.SuccessiveElimination(0.01), model, runs=50).success_rate
+        1.0
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     name: ClassVar[str] = "successive-elimination"
@@ -79,6 +87,14 @@ class NonAdaptive(Elimination):
 
     It is right with probability 1 − δ, at a cost of order nΔ⁻² log(nΔ⁻²/δ) for the least gap Δ.
     The arguments are those of `SuccessiveElimination`.
+
+    Example:
+        >>> model = jaxrum.Ratings([2, 0])
+        >>> jaxrum.simulate(0, jaxrum.NonAdaptive(0.01), model, runs=50).success_rate
+        1.0
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     name: ClassVar[str] = "non-adaptive"

@@ -16,6 +16,14 @@ class LilTest(Elimination):
 
     It is right with probability 1 − δ, at a cost of order Δ⁻² log(log(Δ⁻²)/δ). The arguments are
     those of `SuccessiveElimination`.
+
+    Example:
+        >>> model = jaxrum.Ratings([2, 0])
+        >>> jaxrum.simulate(0, jaxrum.LilTest(0.01), model, runs=50).success_rate
+        1.0
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     name: ClassVar[str] = "lil-test"

@@ -48,6 +48,15 @@ class LilUCB(RatingAlgorithm):
         heuristic: Use the paper's heuristic parameters, which stop much sooner and carry no
             guarantee: ε = 0, β = 1/2, λ = 1 + 10/n and ω = δ/5. Otherwise ε = 0.01, β = 1, λ = 9
             and ω = (√(1 + δ) − 1)²/(4c_ε).
+
+    Example:
+        >>> model = jaxrum.Ratings([2, 0])
+        >>> jaxrum.simulate(0, jaxrum.LilUCB(0.01), model, runs=50).success_rate
+        1.0
+
+    References:
+        Jamieson, Malloy, Nowak and Bubeck, "lil' UCB: An Optimal Exploration Algorithm for Multi-
+        Armed Bandits" (2014).
     """
 
     heuristic: bool = fields.setting(

@@ -34,7 +34,7 @@ from jaxrum.protocol.problem import NOT_A_RUM, UNVERIFIED, Problem
 
 # A budget keeps only the schedule's proportions, which have a limit as c falls to 0.
 _VANISHING_C = 1e-12
-# The proof applies c to gaps up to ε/2, and c is fitted up to 1. See docs/mathematics.md.
+# The proof applies c to gaps up to ε/2, and c is fitted up to 1. See docs/mathematics/papers.md.
 _LARGEST_PROVED_EPSILON = 2
 # A c that was copied from printed digits may exceed the computed one by this much.
 _C_ROUNDING = 5e-6

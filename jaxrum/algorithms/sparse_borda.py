@@ -49,6 +49,14 @@ class SparseBorda(Batched):
         multiplier: Scales the second rule's threshold. The paper's theory has 6, and its
             experiments 1/2, which carries no guarantee.
         gate: The second rule waits until there have been more sweeps than this.
+
+    Example:
+        >>> model = jaxrum.Duels([[0.5, 0.9, 0.9], [0.1, 0.5, 0.5], [0.1, 0.5, 0.5]])
+        >>> jaxrum.simulate(0, jaxrum.SparseBorda(0.01, sparsity=1), model, runs=50).success_rate
+        1.0
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
 
     sparsity: int = fields.setting("sparsity", checks.whole)

@@ -41,6 +41,11 @@ class SuccessiveHalving(Algorithm):
     Args:
         k: The most items that a round shows.
         budget: Play at most this many rounds.
+
+    Example:
+        >>> model = jaxrum.RUM([3, 0, 0, 0])
+        >>> jaxrum.simulate(0, jaxrum.SuccessiveHalving(4, 200), model, runs=50).success_rate
+        1.0
     """
 
     k: int = fields.subset_size()

@@ -29,6 +29,11 @@ class UniformSubsets(Algorithm):
         budget: Play this many rounds.
         shuffles: How many times the items are dealt into ⌊n/k⌋ subsets. A run's cost to simulate
             grows with it. From `budget` shuffles up, every round has a subset of its own.
+
+    Example:
+        >>> model = jaxrum.RUM([3, 0, 0, 0])
+        >>> jaxrum.simulate(0, jaxrum.UniformSubsets(2, 200), model, runs=50).success_rate
+        1.0
     """
 
     k: int = fields.subset_size()

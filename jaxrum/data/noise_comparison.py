@@ -84,6 +84,11 @@ def compare_noises(
         noises: `Noise` objects or specs.
         folds: How many parts the observations are dealt into. A ballot is never split.
         key: A JAX key or a seed, for the deal.
+
+    Example:
+        >>> data = jaxrum.data.draw_rankings(jaxrum.RUM([1, 0, -1]), 500)
+        >>> sorted(jaxrum.data.compare_noises(data, ["gumbel", "normal"]).noises)
+        ['gumbel', 'normal']
     """
     given = [noises] if isinstance(noises, str | Noise) else noises
     candidates = {noise.spec: noise for noise in map(as_noise, given)}

@@ -49,6 +49,12 @@ def replay(
         ties: ``"random"`` breaks them at random. ``"drop"`` passes over the records whose ties
             leave a question open; it is the default for choices, which rank only their winner.
         reading: Options for `read`, such as ``format`` and ``columns``.
+
+    Example:
+        >>> data = jaxrum.data.draw_rankings(jaxrum.RUM([1, 0, -1]), 500)
+        >>> rule = jaxrum.SeqPB(3, 0.2, 0.1, budget=300)
+        >>> jaxrum.simulate(0, rule, jaxrum.data.replay(data), runs=50).success_rate
+        1.0
     """
     data = read(source, **reading)
     if data.design.features or data.design.columns.keys() & {"cluster", "judge"}:

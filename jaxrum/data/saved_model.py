@@ -34,6 +34,12 @@ def load_model(path: str | Path) -> Model:
     """The model that `Fit.save` or ``jaxrum fit --save`` wrote, with its items' names.
 
     The file holds only text and numbers: loading it runs and imports nothing that it names.
+
+    Example:
+        >>> data = jaxrum.data.draw_rankings(jaxrum.RUM([1, 0, -1]), 500)
+        >>> jaxrum.fit(data).save("model.json")
+        >>> jaxrum.data.load_model("model.json").items
+        ('0', '1', '2')
     """
     record = FORMAT.read(Path(path))
     try:

@@ -26,6 +26,10 @@ def draw_rankings(
         k: How many items each one shows. By default, all.
         m: How many places each one reveals: 1 for winners. By default, all.
         key: A JAX key or a seed, for the subsets and the noise.
+
+    Example:
+        >>> jaxrum.data.draw_rankings(jaxrum.RUM("b1"), 500, k=4)
+        500 rankings over 8 items
     """
     if not isinstance(model, RUM) or model.ranking != "joint":
         raise JaxrumError("rankings are drawn from a RUM with ranking='joint'")

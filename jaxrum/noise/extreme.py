@@ -71,7 +71,12 @@ class _OfMaxima(Noise):
 
 
 class Gumbel(_OfMaxima):
-    """F(x) = exp(−e^(−x)). With this noise a RUM is the Plackett-Luce model."""
+    """F(x) = exp(−e^(−x)). With this noise a RUM is the Plackett-Luce model.
+
+    Example:
+        >>> round(jaxrum.noise.Gumbel().moments()[0], 4)
+        0.5772
+    """
 
     name: ClassVar[str] = "gumbel"
 
@@ -90,7 +95,12 @@ class Gumbel(_OfMaxima):
 
 
 class Frechet(_OfMaxima):
-    """F(x) = exp(−x^(−shape)) on x > 0, SciPy's `invweibull`. Its tail is heavy."""
+    """F(x) = exp(−x^(−shape)) on x > 0, SciPy's `invweibull`. Its tail is heavy.
+
+    Example:
+        >>> round(jaxrum.noise.Frechet(3).moments()[0], 4)
+        1.3541
+    """
 
     shape: Any = parameter("shape")
     name: ClassVar[str] = "frechet"
@@ -119,7 +129,12 @@ class Frechet(_OfMaxima):
 
 
 class GEV(_OfMaxima):
-    """F(x) = exp(−(1 + ξx)^(−1/ξ)), where `shape` is ξ: the negative of SciPy's `genextreme` c."""
+    """F(x) = exp(−(1 + ξx)^(−1/ξ)), where `shape` is ξ: the negative of SciPy's `genextreme` c.
+
+    Example:
+        >>> round(jaxrum.noise.GEV(0.0).moments()[0], 4)
+        0.5772
+    """
 
     shape: Any = parameter("shape", positive=False)
     name: ClassVar[str] = "gev"
@@ -174,7 +189,12 @@ class _OfMinima(Noise):
 
 
 class Exponential(_OfMinima):
-    """1 − F(x) = e^(−x) on x > 0. `scale` is the mean, the inverse of the rate."""
+    """1 − F(x) = e^(−x) on x > 0. `scale` is the mean, the inverse of the rate.
+
+    Example:
+        >>> round(jaxrum.noise.Exponential(scale=2).moments()[0], 4)
+        2.0
+    """
 
     name: ClassVar[str] = "exponential"
 
@@ -196,7 +216,12 @@ class Exponential(_OfMinima):
 
 
 class Weibull(_OfMinima):
-    """1 − F(x) = exp(−x^shape) on x > 0, SciPy's `weibull_min`. Heavy-tailed below shape 1."""
+    """1 − F(x) = exp(−x^shape) on x > 0, SciPy's `weibull_min`. Heavy-tailed below shape 1.
+
+    Example:
+        >>> round(jaxrum.noise.Weibull(2).moments()[0], 4)
+        0.8862
+    """
 
     shape: Any = parameter("shape")
     name: ClassVar[str] = "weibull"

@@ -37,7 +37,12 @@ def _legendre_fraction(shape: Array, excess: Array) -> Array:
 
 
 class Gamma(Noise):
-    """f(x) = x^(shape − 1) e^(−x)/Γ(shape) on x > 0."""
+    """f(x) = x^(shape − 1) e^(−x)/Γ(shape) on x > 0.
+
+    Example:
+        >>> round(jaxrum.noise.Gamma(2).moments()[0], 4)
+        2.0
+    """
 
     shape: Any = parameter("shape")
     name: ClassVar[str] = "gamma"

@@ -22,7 +22,12 @@ class _AboutZero(Noise):
 
 
 class Normal(_AboutZero):
-    """The normal distribution; `scale` is its standard deviation. This gives Thurstone's model."""
+    """The normal distribution; `scale` is its standard deviation. This gives Thurstone's model.
+
+    Example:
+        >>> round(jaxrum.noise.Normal(loc=1).moments()[0], 4)
+        1.0
+    """
 
     name: ClassVar[str] = "normal"
 
@@ -47,7 +52,12 @@ class Normal(_AboutZero):
 
 
 class Logistic(_AboutZero):
-    """F(x) = 1/(1 + e^(−x))."""
+    """F(x) = 1/(1 + e^(−x)).
+
+    Example:
+        >>> round(jaxrum.noise.Logistic(loc=1).moments()[0], 4)
+        1.0
+    """
 
     name: ClassVar[str] = "logistic"
 
@@ -69,7 +79,12 @@ class Logistic(_AboutZero):
 
 
 class Laplace(_AboutZero):
-    """f(x) = e^(−|x|)/2."""
+    """f(x) = e^(−|x|)/2.
+
+    Example:
+        >>> round(jaxrum.noise.Laplace(loc=1).moments()[0], 4)
+        1.0
+    """
 
     name: ClassVar[str] = "laplace"
 
@@ -98,7 +113,12 @@ class Laplace(_AboutZero):
 
 
 class Uniform(Noise):
-    """Uniform on (`loc`, `loc` + `scale`)."""
+    """Uniform on (`loc`, `loc` + `scale`).
+
+    Example:
+        >>> round(jaxrum.noise.Uniform(scale=4).moments()[0], 4)
+        2.0
+    """
 
     name: ClassVar[str] = "uniform"
 

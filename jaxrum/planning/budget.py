@@ -106,6 +106,11 @@ def least_budget(
         engine: As in `simulate`.
         tolerance: As in `simulate`.
         max_budget: The target is out of reach if it needs more than this.
+
+    Example:
+        >>> rule = jaxrum.SeqPB(2, 0.1, 0.1, budget=1)
+        >>> jaxrum.least_budget(0, rule, jaxrum.RUM([2, 0]), success=0.95).rounds
+        3
     """
     success = checked_target(success)
     max_budget = checks.whole("max_budget", max_budget, most=MAX_BUDGET)

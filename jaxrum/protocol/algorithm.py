@@ -21,7 +21,12 @@ from jaxrum.protocol.problem import Problem
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """What is known in advance of one run's size. Engines are chosen and sized from it."""
+    """What is known in advance of one run's size. Engines are chosen and sized from it.
+
+    Example:
+        >>> jaxrum.SeqPB(4, 0.2, 0.1, budget=300, schedule="equal").workload(8).rounds
+        300
+    """
 
     rounds: int | None = None
     """The run's rounds, where a schedule fixes them."""
@@ -50,6 +55,17 @@ class Algorithm(eqx.Module):
     `rating_range`, a live run refuses a rating outside it.
 
     docs/how-to/extend.md writes one from start to end.
+
+    Example:
+        >>> class OneDuel(jaxrum.Algorithm):
+        ...     feedback = jaxrum.Feedback.top(2)
+        ...     def init(self, key, n): return jnp.zeros(2, int)
+        ...     def ask(self, key, wins): return jaxrum.Query(jnp.arange(2)[None], jnp.array([99]))
+        ...     def tell(self, key, wins, query, tally): return tally[0]
+        ...     def done(self, wins): return wins.sum() > 0
+        ...     def best(self, wins): return jnp.argmax(wins)
+        >>> jaxrum.simulate(0, OneDuel(), jaxrum.RUM([0, 2]), runs=50).success_rate
+        1.0
     """
 
     name: ClassVar[str]

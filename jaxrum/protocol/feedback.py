@@ -81,7 +81,13 @@ class Feedback:
 
 
 class Query(NamedTuple):
-    """Play each row's subset for that row's number of rounds. Rows with no rounds cost nothing."""
+    """Play each row's subset for that row's number of rounds. Rows with no rounds cost nothing.
+
+    Example:
+        >>> query = jaxrum.Query(jnp.array([[0, 1], [2, 3]]), jnp.array([100, 0]))
+        >>> int(query.rounds.sum())
+        100
+    """
 
     subsets: Int[Array, "rows k"]
     rounds: Int[Array, " rows"]

@@ -64,6 +64,12 @@ def curves(
             rate of 0 is drawn as an arrow at its interval's upper end.
         x_label: By default, the column's name.
         y_label: Likewise.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1, "budget": [30, 300]}
+        >>> summary = jaxrum.study.Study(grid, runs=100).run()
+        >>> len(jaxrum.report.curves(summary, "budget").axes)
+        1
     """
     series, panels = ([keys] if isinstance(keys, str) else list(keys) for keys in (series, panels))
     for name in (x, y, *series, *panels, *([interval] if interval else [])):

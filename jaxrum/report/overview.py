@@ -27,7 +27,14 @@ _LONGEST_LIST = 12
 
 
 def of_study(folder: str | Path) -> Report:
-    """The report of the finished study in `folder`. Nothing is simulated."""
+    """The report of the finished study in `folder`. Nothing is simulated.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1, "budget": [30, 300]}
+        >>> _ = jaxrum.study.Study(grid, title="Budgets", runs=100).run("out")
+        >>> jaxrum.report.of_study("out").title
+        'Budgets'
+    """
     summary, manifest = read_summary(folder), read_manifest(Path(folder))
     check_tables(Path(folder), RUNS)
     keys = _telling_keys(summary, manifest)

@@ -31,6 +31,12 @@ class Table:
         rows: A DataFrame whose column names are the headings. Its index is not shown.
         caption: A sentence or two, shown above it.
         headline: Whether the command also prints it in the terminal.
+
+    Example:
+        >>> import pandas
+        >>> table = jaxrum.report.Table("rates", pandas.DataFrame({"rate": [0.5]}))
+        >>> table.to_markdown().split()[-2]
+        '0.5'
     """
 
     name: str
@@ -52,7 +58,12 @@ def shown_rows(table: Table) -> list[list[str]]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Plot:
-    """A Matplotlib figure, also saved as ``figures/NAME.pdf`` and ``figures/NAME.png``."""
+    """A Matplotlib figure, also saved as ``figures/NAME.pdf`` and ``figures/NAME.png``.
+
+    Example:
+        >>> jaxrum.report.Plot("regions", jaxrum.theory.figure_1(), "Lemma 2.").name
+        'regions'
+    """
 
     name: str
     figure: Figure
@@ -65,7 +76,12 @@ class Plot:
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """A heading, and under it paragraphs (plain text), tables and plots, in order."""
+    """A heading, and under it paragraphs (plain text), tables and plots, in order.
+
+    Example:
+        >>> jaxrum.report.Section("Results", ["All is well."]).title
+        'Results'
+    """
 
     title: str
     blocks: Sequence[str | Table | Plot]
@@ -73,7 +89,13 @@ class Section:
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """A titled list of sections. No text in it is ever read as HTML."""
+    """A titled list of sections. No text in it is ever read as HTML.
+
+    Example:
+        >>> section = jaxrum.report.Section("Results", ["All is well."])
+        >>> jaxrum.report.Report("A title", [section]).write("out").name
+        'report.html'
+    """
 
     title: str
     sections: Sequence[Section]

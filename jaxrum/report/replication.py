@@ -70,7 +70,21 @@ def replicate(
     seed: int = 0,
     data: str | Path | None = None,
 ) -> Report:
-    """Run or resume a replication in the folder `out`, and return its report, not yet written."""
+    """Run or resume a replication in the folder `out`, and return its report, not yet written.
+
+    Args:
+        name: One of `REPLICATIONS`.
+        out: Its folder.
+        full: Whether to add the slow studies.
+        runs: The runs of an ordinary cell.
+        seed: The seed of every study.
+        data: A matrix of duels, for ``nowak``.
+
+    Example:
+        >>> from jaxrum import studies
+        >>> studies.replicate("robustness", "out", runs=5).write("out").name
+        'report.html'
+    """
     from jaxrum.study import grid
 
     package, out = _package(name), Path(out)
@@ -98,7 +112,15 @@ def replicate(
 
 
 def report_of(folder: str | Path) -> Report:
-    """The report of the replication or the study in `folder`. Nothing is simulated."""
+    """The report of the replication or the study in `folder`. Nothing is simulated.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1, "budget": [30, 300]}
+        >>> _ = jaxrum.study.Study(grid, title="Budgets", runs=100).run("out")
+        >>> from jaxrum import studies
+        >>> studies.report_of("out").title
+        'Budgets'
+    """
     folder = Path(folder)
     if not (folder / _RECORD).exists():
         return of_study(folder)

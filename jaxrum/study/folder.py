@@ -23,7 +23,14 @@ _MANIFEST_KEYS = ("title", "seed", "finished", "grids", "environments", "cells")
 
 
 def read_summary(folder: str | Path) -> pd.DataFrame:
-    """The summary of the finished study in `folder`: a row a cell."""
+    """The summary of the finished study in `folder`: a row a cell.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1, "budget": [30, 300]}
+        >>> _ = jaxrum.study.Study(grid, title="Budgets", runs=100).run("out")
+        >>> jaxrum.study.read_summary("out")["budget"].tolist()
+        [30, 300]
+    """
     return read_table(Path(folder), SUMMARY)
 
 
@@ -31,6 +38,12 @@ def read_curves(folder: str | Path) -> pd.DataFrame:
     """The curves of the finished study in `folder`: a row for each checkpoint of each cell.
 
     The column ``row`` is the cell's place in the summary.
+
+    Example:
+        >>> grid = {"utilities": "b1", "k": 4, "epsilon": 0.2, "delta": 0.1, "budget": [30, 300]}
+        >>> _ = jaxrum.study.Study(grid | {"checkpoints": [10, 20]}, runs=100).run("out")
+        >>> jaxrum.study.read_curves("out")["rounds"].tolist()
+        [10, 20, 10, 20]
     """
     return read_table(Path(folder), CURVES)
 

@@ -20,13 +20,13 @@ _CAPTIONS = {
     "shortlist": "Three items at 0.8 and thirteen at 0.6. Seq-PB and Race find only one of them.",
     "ratings": "Bernoulli ratings with means 0.5, 0.45, 0.43 and 0.4, in the default batches.",
     "regret": "Eight items, of which i beats j with chance 0.5 + 0.05 (j − i).",
-    "features": "Each run has 200 items on the unit sphere in 5 dimensions, and weights of length 3.",
+    "features": "Each run has 200 items on the 5-dimensional unit sphere, and weights of length 3.",
 }
 
 
 def _studies(options: Options) -> dict[str, Study]:
     matrix = [[0.5 + 0.05 * (j - i) for j in range(8)] for i in range(8)]
-    linear = {"features": "random-sphere(n=200, d=5, norm=3)", "budget": _HORIZON}
+    linear = {"features": "random-sphere(n=200, d=5, length=3)", "budget": _HORIZON}
     three = _PAC | {"utilities": [0.8] * 3 + [0.6] * 13}
     sizes = [8, 50, 200, *[2000, 20_000] * options.full]
     # Each division's grids, and the share of an ordinary cell's runs that it gets.

@@ -129,7 +129,7 @@ def test_thirty_thousand_items_need_no_table_of_pairs(tmp_path):
         run.tell(question, min(question.items))
     for question in run.pending(10):
         run.tell(question, min(question.items))
-    assert len(saved(run, tmp_path / "run.json")) < 50 * len(names)
+    assert len(saved(run, tmp_path / "run.json")) < 100 * len(names)  # with a log of 7,510 answers
     assert LiveRun.load(tmp_path / "run.json").ask() == run.ask()
 
 

@@ -74,4 +74,7 @@ def test_any_curve_ends_in_an_ordered_answer_or_none(levels, target, step, seed)
         return levels[min(budget.bit_length(), len(levels)) - 1]
 
     found = search(curve, seed, target=target, step=step, largest=10**6).run()
-    assert found is None or step <= found.low <= found.check.budget <= found.high
+    if found is None:  # only where the largest budgets do not clearly reach the target
+        assert curve(10**6) < target + 0.1
+    else:
+        assert step <= found.low <= found.check.budget <= found.high

@@ -10,7 +10,8 @@ import typer
 
 from jaxrum.cli import build_app
 
-RECORD = Path(__file__).with_name("surface.json")
+# What each release promised, the first first. Never change a record that was released.
+RECORDS = [Path(__file__).with_name(name) for name in ("surface.json", "surface-0.2.0.json")]
 MODULES = [
     "",
     ".data",
@@ -27,6 +28,7 @@ RESULTS = {
     *("Result", "Plan", "LeastBudget", "Question", "Problem", "Fit", "NoiseComparison"),
     *("Comparisons", "RatingCounts", "MinAR", "FittedC", "LowerBound", "InstanceC", "Finding"),
     *("InstanceMinAR", "WorstContext", "Estimate", "ComplexitySums"),
+    *("AlgorithmComparison", "Curve", "ErrorEstimate", "SuccessGradient", "WorstInstance"),
 }
 
 
@@ -95,7 +97,8 @@ def breaks(promised, present):
 
 if __name__ == "__main__":
     present = surface()
-    if RECORD.exists() and (broken := list(breaks(json.loads(RECORD.read_text()), present))):
-        raise SystemExit("\n".join(broken))
+    for record in RECORDS[:-1]:
+        if broken := list(breaks(json.loads(record.read_text()), present)):
+            raise SystemExit("\n".join(broken))
     lines = (f"{json.dumps(path)}: {json.dumps(listed)}" for path, listed in present.items())
-    RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    RECORDS[-1].write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -46,7 +46,7 @@ def test_a_study_resumes_without_running_a_cell_again(catalogue, name, monkeypat
 
 
 @pytest.mark.parametrize(("release", "name"), LIVE_RUNS)
-def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, name):
+def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, release, name):
     folder, own = catalogue
     expected = json.loads((folder / "live/expected.json").read_text())[name]
     given = live_algorithms(own)[name] if name.startswith("own") else None
@@ -55,7 +55,9 @@ def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, n
     for resumed in (run, jaxrum.LiveRun.load(folder / "again.json", given)):
         assert resumed.rounds == expected["rounds"]
         assert json.loads(json.dumps(dataclasses.asdict(resumed.ask()))) == expected["next"]
-        assert finish(resumed) == expected["end"]
+        # Sparse Borda draws its later opponents as a multinomial, whose bits 0.2.0 changed.
+        free = {"rounds": None} if (release, name) == ("0.1.0", "sparse-borda") else {}
+        assert finish(resumed) | free == expected["end"] | free
 
 
 def test_the_first_release_stored_every_algorithm_and_noise_that_it_had():

@@ -2,15 +2,16 @@ import json
 
 import pytest
 
-from tests.promises.surface import RECORD, breaks, surface
+from tests.promises.surface import RECORDS, breaks, surface
 
 
-def test_every_promised_name_argument_and_flag_still_works():
-    assert not list(breaks(json.loads(RECORD.read_text()), surface()))
+@pytest.mark.parametrize("record", RECORDS, ids=lambda path: path.name)
+def test_every_promised_name_argument_and_flag_still_works(record):
+    assert not list(breaks(json.loads(record.read_text()), surface()))
 
 
 def test_nothing_is_public_without_being_recorded():
-    assert surface() == json.loads(RECORD.read_text()), "run python -m tests.promises.surface"
+    assert surface() == json.loads(RECORDS[-1].read_text()), "run python -m tests.promises.surface"
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import jaxrum
 from jaxrum import RUM, JaxrumError
 from jaxrum.report import Plot, Report, Section, Table, curves, of_study
 from jaxrum.report.formatting import as_text
@@ -91,9 +92,10 @@ def test_the_page_stands_alone_and_a_users_text_stays_text(points, tmp_path):
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
     assert sum(HOSTILE in text for text in page.texts) == 9
     (source,) = (attributes["src"] for _, attributes in page.tags if "src" in attributes)
-    embedded = base64.b64decode(source.removeprefix("data:image/png;base64,"))
-    assert embedded == (tmp_path / "figures/one.png").read_bytes()
-    assert embedded.startswith(b"\x89PNG")
+    # The figure's font has no Chinese, so its text is left to the browser's.
+    embedded = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")).decode()
+    assert "项</text>" in embedded and "<script" not in embedded
+    assert (tmp_path / "figures/one.png").read_bytes().startswith(b"\x89PNG")
     pdf = (tmp_path / "figures/one.pdf").read_bytes()
     assert pdf.startswith(b"%PDF")
     assert b"/Type3" not in pdf
@@ -193,3 +195,28 @@ def test_a_replaced_page_takes_its_figures_and_no_others(points, tmp_path):
     (tmp_path / "figures/mine.pdf").touch()
     write("new")
     assert {f.name for f in (tmp_path / "figures").iterdir()} == {"mine.pdf", "new.pdf", "new.png"}
+
+
+def test_zero_errors_are_upper_limits_and_utilities_are_not_tick_labels():
+    rows = pd.DataFrame(
+        {"utilities": ["0.8,0.6,0.6,0.6", "0.9,0.1,0.1,0.1"], "error_rate": [0.1, 0]}
+    )
+    rows["error_interval"] = [(0.05, 0.2), (0, 0.004)]
+    (axes,) = curves(rows, "utilities", "error_rate", log_y=True).axes
+    arrows = [line for line in axes.get_lines() if "downarrow" in str(line.get_marker())]
+    assert [list(line.get_ydata()) for line in arrows] == [[0.004]]
+    assert not any("0.8" in label.get_text() for label in axes.get_xticklabels())
+
+
+def test_control_characters_never_reach_the_terminal(cli, tmp_path):
+    study = tmp_path / "study.toml"
+    study.write_text(
+        'title = "\\u001b[2J"\nruns = 5\n[grid]\nlabel = ["a\\u001b]0;x\\u0007", "b"]\n'
+        'utilities = "b1"\nk = 4\nepsilon = 0.2\ndelta = 0.1\n'
+    )
+    done = cli("study", study, "--out", tmp_path / "out")
+    model = jaxrum.RUM([1, 0], items=["\x1b[31m", "\x07"])
+    printed = (
+        done.stdout + done.stderr + str(jaxrum.simulate(0, jaxrum.SeqPB(2, 0.2, 0.1), model, 5))
+    )
+    assert done.returncode == 0 and not {"\x1b", "\x07"} & set(printed)

@@ -47,11 +47,16 @@ def test_the_two_step_procedure_needs_more_duels_on_p2():
 def test_the_replication_reports_what_its_runs_gave(cli, tmp_path, monkeypatch):
     """Compiling all its algorithms takes minutes, so each run here is made to take n² rounds."""
 
-    def run_on_devices(driver, key, runs, *_):
+    def run(driver, key, runs, **_):
         zeros = np.zeros(len(runs), np.int32)
-        return zeros, np.full(len(runs), driver.n**2), zeros, zeros
+        planted = {
+            "rounds": zeros + np.int64(driver.rule.n**2),
+            "is_met": zeros == 0,
+            "observed": {},
+        }
+        return planted | dict.fromkeys(("item", "answer", "gap", "status"), zeros)
 
-    monkeypatch.setattr("jaxrum.simulation.experiment.run_on_devices", run_on_devices)
+    monkeypatch.setattr("jaxrum.simulation.dispatch.run", run)
     for part in (duel_costs, rating_costs):
         monkeypatch.setattr(part, "SIZES", (8, 16, 32))
     matrix, out = tmp_path / "matrix.txt", tmp_path / "out"

@@ -76,7 +76,7 @@ def test_other_spellings_give_the_same_study(raw, write, tmp_path):
         ("epsilon = 0.2", "epsilon = 2020-01-01", 10, "must be a number"),
         ("epsilon = 0.2\n", "", 5, "needs a value for epsilon"),
         ("k = 4", "k = []", 9, "empty list"),
-        ("k = 4", "k = [[4]]", 9, "must be a number"),
+        ("k = 4", "k = [[4]]", 9, "must be a single number"),
         ("k = 4", "k = [4, 12]", 9, "in the cell utilities=b1, noise=gumbel"),
         ('"normal"', '"nromal"', 7, "did you mean 'normal'"),
         ('"g1"', '"g2"', 6, "unknown instance 'g2'"),

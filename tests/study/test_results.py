@@ -1,6 +1,7 @@
 """What a study stores, and what it reuses."""
 
 import csv
+import importlib
 import json
 import shutil
 import sys
@@ -160,7 +161,7 @@ def test_the_manifest_says_how_the_study_was_made(grid, tmp_path):
     Study(grid, title="T", seed=5, runs=10).run(tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert [manifest[key] for key in ("format", "version", "title", "seed", "finished")] == [
-        *("jaxrum-study", 1, "T", 5, True)
+        *("jaxrum-study", 2, "T", 5, True)
     ]
     assert manifest["grids"][0]["budget"] == [100, 1000]
     (made,) = manifest["environments"]
@@ -192,7 +193,7 @@ def test_the_csv_has_the_numbers_and_no_formulas(grid, tmp_path):
 
 @pytest.mark.parametrize("library", ["polars", "duckdb"])
 def test_other_readers_open_the_tables(library, grid, tmp_path):
-    reader = pytest.importorskip(library)
+    reader = importlib.import_module(library)
     expected = Study(grid, runs=50, per_run=True).run(tmp_path)
     summary, runs = (
         reader.read_parquet(str(tmp_path / name)) for name in ("summary.parquet", "runs.parquet")

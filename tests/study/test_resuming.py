@@ -3,7 +3,6 @@
 import dataclasses
 import errno
 import ipaddress
-import json
 import math
 import os
 import pickle
@@ -43,7 +42,6 @@ def fsync(descriptor):
 os.fsync = fsync
 main(arguments)
 """
-ONE_DEVICE = {"JAX_NUM_CPU_DEVICES": "1"}
 
 
 @pytest.fixture(scope="module")
@@ -64,11 +62,10 @@ def stored_runs(study, folder):
     return Study.load(study).dry_run(folder)["stored_runs"].sum()
 
 
-def test_two_devices(mixed, serial, python, tmp_path):
-    script = "import sys, jaxrum; jaxrum.study.Study.load(sys.argv[1]).run(sys.argv[2])"
-    done = python("-c", script, mixed, tmp_path, env={"JAX_NUM_CPU_DEVICES": "2"})
+def test_one_core(mixed, serial, python, tmp_path):
+    script = "import sys, jaxrum; jaxrum.study.Study.load(sys.argv[1]).run(sys.argv[2], threads=1)"
+    done = python("-c", script, mixed, tmp_path)
     assert done.returncode == 0, done.stderr
-    assert json.loads((tmp_path / "manifest.json").read_text())["environments"][0]["devices"] == 2
     assert_same_tables(tmp_path, serial)
 
 
@@ -77,7 +74,7 @@ def test_killed_three_times(mixed, serial, python, simulated, tmp_path):
     stored = [0]
     for name, count in (("part-", 4), ("-1600", 2), ("summary.parquet", 1)):
         command = "study", mixed, "--out", tmp_path
-        done = python("-c", INTERRUPTED, int(signal.SIGKILL), name, count, *command, env=ONE_DEVICE)
+        done = python("-c", INTERRUPTED, int(signal.SIGKILL), name, count, *command)
         assert done.returncode == -signal.SIGKILL, done.stderr
         assert list(tmp_path.rglob("*.draft"))
         with pytest.raises(JaxrumError, match="unfinished"):
@@ -148,7 +145,7 @@ def test_a_second_process_is_turned_away(mixed, cli, tmp_path):
         done = cli("study", mixed, "--out", tmp_path)
     assert done.returncode == 2
     assert "another process" in done.stderr
-    assert [path.name for path in tmp_path.iterdir()] in ([], [".lock"])
+    assert [path.name for path in tmp_path.iterdir()] in ([], [".lease"])
 
 
 def test_dask_with_a_worker_killed(mixed, serial, small_pieces, simulated, monkeypatch, tmp_path):

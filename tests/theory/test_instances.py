@@ -3,12 +3,14 @@
 import itertools
 import math
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
+import jaxrum
 from jaxrum import RUM, JaxrumError, instance_min_ar, min_ar, theory
 from jaxrum.theory.bounds import change_of_measure
 from jaxrum.theory.instance import instance_min_ar as instance
@@ -139,3 +141,67 @@ def test_change_of_measure_on_b1():
 def test_bad_input_is_refused(function, arguments, message):
     with pytest.raises(JaxrumError, match=message):
         function(*arguments)
+
+
+@pytest.mark.parametrize(("noise", "k"), [("normal", 4), ("exponential", 3), ("gumbel", 4)])
+def test_instance_min_ar_has_the_gradient_of_finite_differences(noise, k):
+    utilities = np.array([0.8, 0.55, 0.9, 0.1, 0.35, -0.4])
+
+    def ratio(utilities):
+        return theory.instance_min_ar(RUM(utilities, noise), 0, 1, k).value
+
+    with jax.enable_x64(True):
+        value, gradient = jax.device_get(jax.jit(jax.value_and_grad(ratio))(utilities))
+    slopes = [
+        (ratio(utilities + step) - ratio(utilities - step)) / 2e-5 for step in 1e-5 * np.eye(6)
+    ]
+    assert value == pytest.approx(ratio(utilities), rel=1e-9)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+
+
+def ranking_divergence(truth, other, m):
+    """Of one subset's top m under Plackett-Luce, by enumeration."""
+
+    def chance(utilities, order):
+        weights = np.exp(utilities)
+        return np.prod(
+            [weights[i] / np.delete(weights, order[:p]).sum() for p, i in enumerate(order)]
+        )
+
+    orders = map(list, itertools.permutations(range(len(truth)), m))
+    return sum(special.rel_entr(chance(truth, o), chance(other, o)) for o in orders)
+
+
+@pytest.mark.parametrize("m", [1, 2])
+@pytest.mark.parametrize(
+    "utilities", [[1, 0.7, 0.5, 0.2], [1, 0.9, 0.5, 0.2]], ids=["one good", "two good"]
+)
+def test_the_bound_and_its_allocation_solve_the_enumerated_programme(utilities, m):
+    theta, subsets = np.array(utilities, float), list(itertools.combinations(range(4), 3))
+    raised = [np.where(np.arange(4) == a, 1.2, theta) for a in np.flatnonzero(theta < 0.8)]
+    gains = np.array(
+        [[ranking_divergence(theta[[*s]], x[[*s]], m) for s in subsets] for x in raised]
+    )
+    evidence = special.rel_entr([0.9, 0.1], [0.1, 0.9]).sum()
+    expected = optimize.linprog(np.ones(4), -gains, np.full(len(gains), -evidence)).fun
+    bound = theory.instance_lower_bound(RUM(theta), 3, 0.2, 0.1, alternatives="raise", m=m)
+    assert bound.rounds == pytest.approx(expected, rel=1e-6)
+    plays = bound.rounds * np.array([bound.allocation.get(s, 0) for s in subsets])
+    assert (
+        plays.sum() == pytest.approx(bound.rounds) and (gains @ plays > evidence * (1 - 1e-6)).all()
+    )
+    searched = theory.instance_lower_bound(RUM(theta), 3, 0.2, 0.1, m=m)
+    race = jaxrum.simulate(0, jaxrum.Race(3, 0.2, 0.1, m), RUM(theta), 200)
+    assert bound.rounds < searched.rounds < race.mean_rounds
+
+
+def test_a_longer_ranking_lowers_the_bound_and_the_relaxed_one_lies_below(monkeypatch):
+    model = RUM("b1", "normal")
+    winner, pair, full = (
+        theory.instance_lower_bound(model, 4, 0.2, 0.1, m=m).rounds for m in (1, 2, 4)
+    )
+    monkeypatch.setattr("jaxrum.theory.bounds.ranked._MOST_TERMS", 0)
+    relaxed = theory.instance_lower_bound(model, 4, 0.2, 0.1, m=4)
+    assert winner > pair > full > relaxed.rounds > 0 and relaxed.method == "relaxed"
+    # Seeing a rival's own normal score, against its being raised by 0.4.
+    assert relaxed.rounds == pytest.approx(7 / 4 * 0.8 * np.log(9) / (0.4**2 / 2))

@@ -57,7 +57,7 @@ def read(
 
     Example:
         >>> print(jaxrum.data.read([["winner", "loser"], ["tea", "milk"], ["milk", "tea"]]))
-        2 battles of 2 items
+        2 battles over 2 items
     """
     options = ReadingOptions.checked(
         columns, levels, ignore, zero, decimal, features, position, cluster, judge

@@ -24,6 +24,14 @@ def advantage_ratio(noise: Noise | str, gap: ArrayLike, z: ArrayLike) -> Any:
 
     `gap` and `z` broadcast, `z` may be infinite, and 0/0 is ∞. The function works under `jit`,
     `vmap` and `grad` in the gap, z and the noise's parameters; there a bad gap gives NaN.
+
+    Example:
+        >>> round(float(np.log(jaxrum.advantage_ratio("gumbel", 0.5, z=0.0))), 6)
+        0.5
+
+    References:
+        Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset Choices"
+        (2020), Lemma 2.
     """
     return _evaluate(noise, gap, z, None, inputs.DEFAULT_DRAWS).value
 
@@ -40,6 +48,11 @@ def estimate_advantage_ratio(
 
     A noise with a density takes `draws` draws and no smoothing. A `SampledNoise` uses all of its
     samples, and the error leaves out the bias of its smoothing.
+
+    Example:
+        >>> found = jaxrum.theory.estimate_advantage_ratio("gumbel", 0.5, 0.0, key=0)
+        >>> round(float(np.log(found.value)), 2)
+        0.5
     """
     if key is None:
         raise JaxrumError("the Monte Carlo estimate needs a key or an integer seed")

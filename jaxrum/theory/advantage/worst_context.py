@@ -60,6 +60,11 @@ def worst_context(
 
     The distance from `value` to `bound` shows how much Lemma 2 gives away at this subset size.
     `optimizer` is any optax optimiser, and moves the utilities in units of the noise's scale.
+
+    Example:
+        >>> found = jaxrum.theory.worst_context("gamma(shape=2)", 0.2, k=4)
+        >>> bool(found.value >= found.bound)
+        True
     """
     noise, gap = as_noise(noise), checks.positive("gap", gap)
     k, steps = checks.whole("k", k, 3, MOST_ITEMS), checks.whole("steps", steps, 8, 100_000)

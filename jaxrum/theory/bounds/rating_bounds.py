@@ -33,6 +33,14 @@ def complexity_sums(model: Ratings | Duels, delta: float) -> ComplexitySums:
 
     For duels, and for ratings in [0, 1], H is the slides' Δ⁻². Inside a logarithm H counts as at
     least e, so that a wide gap adds no negative term.
+
+    Example:
+        >>> sums = jaxrum.theory.complexity_sums(jaxrum.Ratings([1, 0.5]), delta=0.1)
+        >>> type(sums).__name__
+        'ComplexitySums'
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
     if not isinstance(model, Ratings | Duels):
         raise JaxrumError(f"complexity_sums needs Ratings or Duels, got {type(model).__name__}")
@@ -55,6 +63,14 @@ def borda_lower_bound(model: Duels, delta: float) -> LowerBound:
     x = Δ(n − 1)/n to all of item i's chances brings it level with the winner. To rule that out, by
     Kaufmann, Cappé and Garivier's change of measure, i must average kl(δ, 1 − δ)/max kl(p, p + x)
     duels. Each duel serves two items, so the bound is half the sum.
+
+    Example:
+        >>> bound = jaxrum.theory.borda_lower_bound(jaxrum.Duels("p1(n=5)"), delta=0.1)
+        >>> bool(bound > 0)
+        True
+
+    References:
+        Nowak, "Picking Brains with Bandits" (2015).
     """
     if not isinstance(model, Duels):
         raise JaxrumError(f"borda_lower_bound needs a Duels model, got {type(model).__name__}")

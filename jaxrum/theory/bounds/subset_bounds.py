@@ -62,6 +62,10 @@ def hard_instance(n: int, epsilon: float, *, c: float = 0.25, alternative: int =
 
     `alternative` = a ≥ 1 gives the proof's rival instance, in which item a is at 1, item 0 at
     1 − ε, and the rest at 1 − 2ε.
+
+    Example:
+        >>> jaxrum.theory.hard_instance(3, 0.25).utilities.tolist()
+        [1.0, 0.75, 0.75]
     """
     n, epsilon, c = _checked_hard(checks.whole("n", n, 2, checks.ITEM_LIMIT), epsilon, c)
     best = checks.whole("alternative", alternative, 0, n - 1)
@@ -76,6 +80,14 @@ def lower_bound(n: int, epsilon: float, delta: float, *, m: int = 1, c: float = 
 
     It holds on `hard_instance(n, epsilon, c=c)` for every k, and says nothing of other instances.
     `c` is in the `c_linear` convention, and its default is standard Gumbel noise's.
+
+    Example:
+        >>> round(jaxrum.theory.lower_bound(n=8, epsilon=0.2, delta=0.1).rounds, 1)
+        31.2
+
+    References:
+        Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset Choices"
+        (2020), Theorems 6 and 8.
     """
     n, epsilon, c = _checked_hard(n, epsilon, c)
     delta, m = checks.probability("delta", delta), checks.whole("m", m, most=n)

@@ -210,6 +210,11 @@ def restricted_min_ar(model: RUM, i: int, j: int, k: int) -> MinAR:
     """Lemma 2's bound with z kept to the scores that the other items can reach (Remark 2).
 
     Item `i` must have the higher utility. The result's z is for θ_j = 0.
+
+    Example:
+        >>> found = jaxrum.theory.restricted_min_ar(jaxrum.RUM("b1", "uniform"), 0, 1, k=4)
+        >>> bool(found.value >= jaxrum.min_ar("uniform", 0.2).value - 1e-6)
+        True
     """
     utilities, k = subsets.checked_model(model, k)
     i, j = _checked_pair(model, i, j)
@@ -228,6 +233,10 @@ def instance_c(model: RUM, k: int) -> InstanceC:
 
     It can be positive where a heavy tail makes the noise's own c zero. It serves winner feedback
     only, because Definition 1 does not bound the ratios of top-m feedback.
+
+    Example:
+        >>> round(jaxrum.theory.instance_c(jaxrum.RUM("b1"), k=4).slope, 3)
+        1.107
     """
     utilities, k = subsets.checked_model(model, k)
     levels, sizes = np.unique(utilities, return_counts=True)

@@ -21,6 +21,9 @@ def figure_1(noise: Noise | str = "normal", gap: float = 0.5, z: float | None = 
     """The paper's Figure 1: who wins, for each pair of noise draws, when the rest score `z`.
 
     The ratio is the mass of i's region over that of j's. Left out, `z` is i's median score.
+
+    Example:
+        >>> jaxrum.theory.figure_1("normal").savefig("regions.png")
     """
     noise, gap = as_noise(noise), checks.positive("gap", gap)
     z = gap + float(noise.ppf(0.5)) if z is None else checks.real("z", z)
@@ -35,6 +38,10 @@ def plot_search(noise: Noise | str, found: MinAR | FittedC) -> Figure:
 
     For `min_ar`, that is the ratio against z with each start's path, beside the paper's Figure 1.
     For `fit_c`, it is B against the gap with the fitted line.
+
+    Example:
+        >>> found = jaxrum.min_ar("uniform", 0.25)
+        >>> jaxrum.theory.plot_search("uniform", found).savefig("search.png")
     """
     noise = as_noise(noise)
     if not isinstance(found, MinAR | FittedC) or np.ndim(found.z):

@@ -58,6 +58,10 @@ def audit() -> tuple[Finding, ...]:
 
     The paper is Saha and Gopalan, "Best-item Learning in Random Utility Models with Subset
     Choices" (2020). Its asymptotic results are not in question.
+
+    Example:
+        >>> jaxrum.theory.audit()[0].source
+        'Lemma 3.1'
     """
     parts = _lemma_3(), _appendix_b2(), _proofs(), _rankings(), _schedules()
     return tuple(itertools.chain(*parts))

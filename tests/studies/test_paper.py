@@ -1,8 +1,7 @@
-"""`jaxrum replicate`, on planted success curves: its real cells take minutes to compile."""
+"""`jaxrum replicate`, on planted success curves, so that its verdicts are known."""
 
 import json
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,8 @@ import pytest
 
 import jaxrum
 from jaxrum import theory
-from jaxrum.models import rum_tallies
-from jaxrum.protocol.model import RoundSampler
-from jaxrum.protocol.problem import Constant, Problem
 from jaxrum.studies import Options, replicate
 from jaxrum.studies.paper import claims, figure_2, figure_3
-
-
-class Idle(RoundSampler):
-    def for_subsets(self, subsets, mask):
-        raise AssertionError("a planted curve draws no rounds")
 
 
 @pytest.fixture
@@ -29,7 +20,7 @@ def plant(monkeypatch):
     def plant(scale):
         calls = []
 
-        def run(self, key, runs, *, first_run=0, progress=None):
+        def run(self, key, runs, *, first_run=0, **_):
             algorithm, n = self.algorithm, self.model.n
             rounds = algorithm.phases(n).rounds
             calls.append(runs)
@@ -50,19 +41,8 @@ def plant(monkeypatch):
         monkeypatch.setattr(jaxrum.Experiment, "run", run)
         return calls
 
-    def problem_for(n, *_):
-        return Problem(n, c=lambda: Constant(0.1, verified=True))
-
-    # No engine is run, so none needs to be built.
-    monkeypatch.setattr(rum_tallies, "winner_tallies", lambda *_: ())
-    monkeypatch.setattr(
-        rum_tallies, "pairwise_mean", lambda *_: SimpleNamespace(seconds=lambda k: 0)
-    )
-    monkeypatch.setattr(jaxrum.RUM, "round_sampler", lambda *_: Idle())
-
     finding = theory.Finding("Lemma 0", "A claim", "a value", holds=False, action="Nothing.")
     monkeypatch.setattr(theory, "audit", lambda: (finding,))
-    monkeypatch.setattr("jaxrum.simulation.experiment.problem_for", problem_for)
     monkeypatch.setattr(figure_3, "_ALL_LENGTHS", figure_3._LENGTHS)
     return plant
 

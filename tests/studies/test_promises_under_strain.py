@@ -1,0 +1,28 @@
+"""The `robustness` and `slack` replications, on fewer runs."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.slow
+def test_robustness_finds_where_each_promise_breaks(cli, tmp_path):
+    done = cli("replicate", "robustness", "--out", tmp_path, "--runs", 300, "--json")
+    tables = json.loads(done.stdout)["tables"]
+    assert len(tables["breaks"]) == 4
+    assert all(0 <= row["kept up to"] < row["broken from"] for row in tables["breaks"])
+    assert {"correlation.pdf", "scales.pdf"} <= {path.name for path in tmp_path.glob("figures/*")}
+
+
+@pytest.mark.slow
+def test_slack_measures_the_printed_schedule_and_redraws_without_simulating(
+    cli, tmp_path, monkeypatch
+):
+    done = cli("replicate", "slack", "--out", tmp_path, "--runs", 5000, "--json")
+    tables = json.loads(done.stdout)["tables"]
+    assert tables["errors"][0]["log₁₀ error"] == pytest.approx(-65.0683, abs=0.15)
+    (shortest,) = tables["shortest"]
+    assert shortest["least on the worst"] >= shortest["least on b1"] > 15_000
+    assert shortest["times shorter"] == pytest.approx(2_134_882 / shortest["least on the worst"])
+    monkeypatch.delattr("jaxrum.simulation.dispatch.run")
+    assert cli("report", tmp_path).returncode == 0
