@@ -13,7 +13,8 @@ class TopTwo(ChernoffRule):
     """Draw a leader from the posterior, and rate it or its cheapest challenger, by a coin's toss.
 
     It is right with probability 1 − δ, and about as frugal as `TrackAndStop`, whose arguments it
-    takes, with less to compute.
+    takes, with less to compute. With batches, an item is also rated whenever its count falls below
+    the square root of the average count.
 
     Example:
         >>> model = jaxrum.Ratings([0.8, 0.5, 0.4], "bernoulli")
@@ -36,4 +37,7 @@ class TopTwo(ChernoffRule):
             drawn = state.means + spread * draws.normal(posterior, state.means.shape)
         leader = jnp.argmax(drawn)
         challenger = draws.argmax(tie, -self.evidence(state, leader))
-        return jnp.where(draws.uniform(coin) < 0.5, leader, challenger)[None]
+        chosen = jnp.where(draws.uniform(coin) < 0.5, leader, challenger)
+        # Batches make so few posterior draws that an unlucky best item might never lead again.
+        is_starved = (self.growth > 0) & (state.pulls.min() ** 2 < state.pulls.mean())
+        return jnp.where(is_starved, state.pulls.argmin(), chosen)[None]

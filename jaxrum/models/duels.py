@@ -62,7 +62,10 @@ class Duels(Model):
         """The duels of a RUM. Its best item is both the Borda and the Condorcet winner."""
         check_one_noise(model, "from_rum")
         duels = cls(duels_matrix.induced(model.merits, model.noise), items=model.items)
-        return duels._replacing(_source=model).with_origin(model.notes())
+        return duels._induced_by(model)
+
+    def _induced_by(self, model: RUM) -> Self:
+        return self._replacing(_source=model).with_origin(model.notes())
 
     @property
     def borda_winner(self) -> int | None:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax.scipy import special
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxrum._random import multinomial
@@ -79,8 +78,7 @@ class TallyLaw(eqx.Module):
 
     def log_likelihood(self, statistics: Array, rounds: Array, parameters: Array) -> Array:
         """Of each row, up to a term that the parameters do not change."""
-        seen = statistics > 0
-        return special.xlogy(statistics, jnp.where(seen, parameters, 1.0)).sum(axis=-1)
+        return (statistics * jnp.log(jnp.where(statistics > 0, parameters, 1.0))).sum(axis=-1)
 
 
 class TallyMean(eqx.Module):

@@ -24,7 +24,7 @@ _RUNS_A_BATCH = 16_384
 RUN_SPACING = 2**40
 
 
-class Batch(NamedTuple):
+class WeightedRuns(NamedTuple):
     failed: np.ndarray
     ledgers: Ledger
 
@@ -80,12 +80,12 @@ def first_proposal(experiment: Experiment, laws: ByRun, moving: Any = None) -> W
 
 def batches(
     experiment: Experiment, engine: Weighted, key: Any, use: int, runs: int, threads: int | None
-) -> Iterator[Batch]:
+) -> Iterator[WeightedRuns]:
     """Runs that no other `use` of the key shares. An unfinished run is a failure."""
     driver = driver_of(experiment, engine)
     for first in range(use * RUN_SPACING, use * RUN_SPACING + runs, _RUNS_A_BATCH):
         span = range(first, min(first + _RUNS_A_BATCH, use * RUN_SPACING + runs))
         outcomes = outcomes_of(experiment, driver, key, span, False, threads)
-        yield Batch(
+        yield WeightedRuns(
             ~outcomes["is_met"] | (outcomes["status"] != Status.FINISHED), outcomes["engine"]
         )

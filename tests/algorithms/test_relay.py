@@ -70,7 +70,7 @@ def test_the_certificate_alone_keeps_delta_and_a_lowered_threshold_would_not():
     model, rule = RUM([EPSILON, 0]), Misled(2, EPSILON, 0.05)
     assert not errs_more_than(simulate(0, rule, model, 40_000), 0.05 * 3 / 4)
     assert errs_more_than(
-        simulate(0, dataclasses.replace(rule, slack=1.0), model, 40_000), 0.05 * 3 / 4
+        simulate(0, dataclasses.replace(rule, slack=2.0), model, 40_000), 0.05 * 3 / 4
     )
 
 

@@ -22,7 +22,7 @@ TABLES = {
     "x,y,TRUE,FALSE,FALSE\ny,z,FALSE,TRUE,FALSE\nx,z,FALSE,FALSE,TRUE",
     "tie words": "model_a,model_b,winner\nx,y,Model A\ny,z,model_b\nx,z,tie (both bad)",
     "mirror": "left,right,winner\nx,y,left\nw,w,left\ny,z,right\nx,z,both_good",
-    "preference": "generator_1,generator_2,preference\nx,y,1\ny,z,2.0\nx,z,1.5\nx,y,NA",
+    "preference": "generator_1,generator_2,preference\nx,y,1\ny,z,2\nx,z,1.5\nx,y,NA",
     "selection": "observer,condition_2,condition_1,selection\no,y,x,1\no,z,y,2\no,z,x,1.5",
     "one side's flag": "condition_B,condition_A,is_A_selected\ny,x,1\nz,y,0\nz,x,0.5",
     "matches": "HomeTeam,AwayTeam,FTHG,FTAG\nx,y,3,1\ny,z,0,2\nx,z,1,1\ny,x,NA,NA",
@@ -32,7 +32,10 @@ TABLES = {
     "same weight": "left,right,winner,weight\nx,y,left,2\ny,z,right,2\nx,z,tie,2",
 }
 TABLES = {name: (text, BATTLES) for name, text in TABLES.items()} | {
-    "shares": ("generator_1,generator_2,preference\nx,y,1.25", {"x > y": 0.75, "y > x": 0.25}),
+    "shares": (
+        "generator_1,generator_2,preference\nx,y,1.25\ny,x,2",
+        {"x > y": 1.75, "y > x": 0.25},
+    ),
     "availability": (
         "id,alt,avail,choice\n1,x,1,1\n1,y,1,0\n1,z,0,0\n2,x,0,0\n2,y,1,0\n2,z,1,1",
         {"x > y": 1, "z > y": 1},

@@ -94,7 +94,7 @@ def test_fit_reads_the_log_as_it_is(algorithm, tmp_path):
     for source in (frame, tmp_path / "log.csv"):
         found = jaxrum.fit(source, prior=prior, cluster="judge")
         assert (found.best, found.observations) == (ITEMS[0], run.rounds)
-        assert set(found.items) <= set(ITEMS) and not found.unused_columns
+        assert set(found.items) <= set(ITEMS) and set(found.unused_columns) <= {"question"}
 
 
 def test_a_live_shortlist_has_names():

@@ -58,7 +58,9 @@ def test_modes_a_hundred_apart_do_not_blame_the_density():
     except JaxrumError as error:
         assert "integration failed" in str(error)
     else:
-        assert found.value < 1.001
+        # Between the modes, the better item wins alone in the top mode, or beats the other there.
+        ahead = stats.norm.cdf(0.2 / 2**0.5)
+        assert found.value == pytest.approx((1 + ahead) / (2 - ahead), rel=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::jaxrum.JaxrumWarning")
@@ -135,7 +137,7 @@ def test_samples_serve_as_a_noise_and_are_labelled():
         (lambda: jaxrum.Race(4, 0.1, [0.1]), "single number"),
         (lambda: RUM(np.zeros((3, 4))), "one-dimensional"),
         (lambda: RUM([0, 1], stats.poisson(3)), "discrete"),
-        (lambda: RUM([0, 1], stats.norm), "frozen|freeze"),
+        (lambda: RUM([0, 1], stats.gamma), "frozen|freeze"),
         (lambda: Mixture(["normal"], [0.5, 0.5]), "weight"),
     ],
 )

@@ -37,8 +37,8 @@ def exact_log10(budget, chance):
 )
 @pytest.mark.parametrize("budget", [101, 200_001])
 def test_one_long_duel_has_the_binomial_tail(model, chance, budget):
-    found = error_probability(0, duel(budget), model)
-    assert found.reliable and found.relative_error < 0.05
+    found = error_probability(0, duel(budget), model, 100_000)
+    assert found.reliable and np.ptp(found.log10_interval) < 2 * 0.05
     assert found.log10 == pytest.approx(
         exact_log10(budget, chance), abs=Z * found.relative_error / 2.3
     )

@@ -143,7 +143,12 @@ def test_dask_says_when_no_worker_can_work_and_stops_resumable(
     study, add = Study(grid, runs=2000), checkpoint.Checkpoint.add
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "dask"}
     with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, processes=False, memory_limit=0, **local
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        memory_limit=0,
+        **local,
     ) as workers:
 
         def add_then_fail(self, piece, rows):

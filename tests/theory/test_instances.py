@@ -135,7 +135,7 @@ def test_change_of_measure_on_b1():
         (theory.instance_c, (RUM("arith(n=400)", "normal"), 2), "at most 300"),
         (theory.restricted_min_ar, (RUM("b1"), 1, 0, 3), "not above"),
         (theory.lower_bound, (8, 0.3, 0.1), "up to 0.25"),
-        (theory.instance_lower_bound, (RUM("b1"), 4, 0.3, 0.1), "at most 0.2"),
+        (theory.instance_lower_bound, (RUM("b1"), 4, 0.3, 0.1), "every item is ε-good"),
     ],
 )
 def test_bad_input_is_refused(function, arguments, message):

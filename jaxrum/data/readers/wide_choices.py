@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrum._util.errors import JaxrumError, unknown_name
 from jaxrum.data.readers import accounting, availability, orders, roles, values
-from jaxrum.data.readers.table import ReadingOptions, TextTable, key
+from jaxrum.data.readers.table import ReadingOptions, TextTable, clean, key
 from jaxrum.data.records import Comparisons, listing
 
 Stems = dict[str, dict[str, int]]
@@ -33,7 +33,7 @@ def read_wide_choices(table: TextTable, options: ReadingOptions) -> Comparisons:
     found = roles.assign(table, _without_availability(options), (), "chosen count")
     if "chosen" not in found:
         head = zip(*(column[:1000].to_pylist() for column in table.cells), strict=True)
-        found["chosen"] = chosen_columns(table.names, list(map(list, head)), options)
+        found["chosen"] = chosen_columns(table.names, [list(map(clean, r)) for r in head], options)
     if len(found["chosen"]) != 1:
         raise JaxrumError("cannot tell which column names the choice: add --columns chosen=NAME")
     if options.position:

@@ -250,7 +250,8 @@ def _parameters(law: TallyLaw, subsets: Array, mask: Array) -> Array:
 
 def probes(shifts: np.ndarray, k: int) -> np.ndarray:
     """Subsets that strain a rule: neighbours at each level, an even spread, and the extremes."""
-    order = np.argsort(shifts).astype(np.int32)
+    # A subset of more than n places holds copies.
+    order = np.repeat(np.argsort(shifts).astype(np.int32), -(-k // len(shifts)))
     n = len(order)
     neighbours = [np.arange(k) + start for start in np.linspace(0, n - k, 5).astype(int)]
     spread = np.linspace(0, n - 1, k).astype(int)

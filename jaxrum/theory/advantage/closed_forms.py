@@ -18,7 +18,7 @@ from jaxrum.noise.scipy_names import family_of
 _LEAST_GAP, _LARGEST_GAP = 1e-9, 30.0
 
 
-class Known(NamedTuple):
+class ClosedForm(NamedTuple):
     value: float
     where: str
     """As `Infimum.where`."""
@@ -32,44 +32,46 @@ def c_theorem_of(slope: Any) -> Any:
     return xp.where(xp.isinf(slope), 0.5, finite / (4 + 2 * finite))[()]
 
 
-def min_ar(noise: Noise, gap: float) -> Known | None:
+def min_ar(noise: Noise, gap: float) -> ClosedForm | None:
     family, delta = family_of(noise), float(gap / noise.scale)
     if _is_heavy(noise):
-        return Known(1.0, "inf", math.inf)
+        return ClosedForm(1.0, "inf", math.inf)
     if not _LEAST_GAP < delta < _LARGEST_GAP:
         return None
     if family == "gumbel":
-        return Known(math.exp(delta), "flat", math.nan)
+        return ClosedForm(math.exp(delta), "flat", math.nan)
     if family == "exponential":
-        return Known(math.exp(delta), "inf", math.inf)
+        return ClosedForm(math.exp(delta), "inf", math.inf)
     if family == "normal":  # the odds of a duel
         behind = float(special.ndtr(-delta / math.sqrt(2)))
-        return Known((1 - behind) / behind, "-inf", -math.inf)
+        return ClosedForm((1 - behind) / behind, "-inf", -math.inf)
     if family == "uniform" and delta >= 1:
-        return Known(math.inf, "nowhere", math.nan)
+        return ClosedForm(math.inf, "nowhere", math.nan)
     if family == "uniform":  # R = (1 + 2Δ − z²)/((1 − Δ)² − (z − Δ)²) is least where R = z/(z − Δ)
         root = math.sqrt(3 - 2 * delta)
         above_gap = (1 - delta) ** 2 / (2 - delta + root)
-        return Known(1 + delta / above_gap, "interior", float(noise.loc + noise.scale * (2 - root)))
+        return ClosedForm(
+            1 + delta / above_gap, "interior", float(noise.loc + noise.scale * (2 - root))
+        )
     return None
 
 
-def slope(noise: Noise) -> Known | None:
+def slope(noise: Noise) -> ClosedForm | None:
     """The least (B(Δ) − 1)/Δ. For these noises it is the limit as Δ → 0, whatever the widest
     gap."""
     if _is_heavy(noise):
-        return Known(0.0, "inf", math.inf)
+        return ClosedForm(0.0, "inf", math.inf)
     standard = {
-        "gumbel": Known(1.0, "flat", math.nan),
-        "exponential": Known(1.0, "inf", math.inf),
-        "normal": Known(2 / math.sqrt(math.pi), "-inf", -math.inf),
-        "logistic": Known(2 / 3, "-inf", -math.inf),
-        "uniform": Known(2 + math.sqrt(3), "interior", 2 - math.sqrt(3)),
+        "gumbel": ClosedForm(1.0, "flat", math.nan),
+        "exponential": ClosedForm(1.0, "inf", math.inf),
+        "normal": ClosedForm(2 / math.sqrt(math.pi), "-inf", -math.inf),
+        "logistic": ClosedForm(2 / 3, "-inf", -math.inf),
+        "uniform": ClosedForm(2 + math.sqrt(3), "interior", 2 - math.sqrt(3)),
     }.get(family_of(noise) or "")
     if standard is None:
         return None
     z = float(noise.loc + noise.scale * standard.z)
-    return Known(float(standard.value / noise.scale), standard.where, z)
+    return ClosedForm(float(standard.value / noise.scale), standard.where, z)
 
 
 def _is_heavy(noise: Any) -> bool:

@@ -14,7 +14,7 @@ from jaxtyping import Array
 from jaxrum._util.errors import JaxrumWarning
 from jaxrum._util.precision import is_traced
 from jaxrum.theory.advantage import descent, inputs
-from jaxrum.theory.advantage.closed_forms import Known
+from jaxrum.theory.advantage.closed_forms import ClosedForm
 from jaxrum.theory.advantage.descent import Settings, Trace, Verdict
 from jaxrum.theory.advantage.objective import ACCURACY, Objective
 from jaxrum.theory.advantage.panels import Quadrature
@@ -124,7 +124,7 @@ def is_plain(noise: Any, gap: Any, *of_the_search: Any) -> bool:
     return is_one_known_gap and all(setting is None for setting in of_the_search)
 
 
-def known_fields(known: Known, gap: float, search: Callable[[], Infimum]) -> dict[str, Any]:
+def known_fields(known: ClosedForm, gap: float, search: Callable[[], Infimum]) -> dict[str, Any]:
     """The fields of an `Infimum` that a closed form gave."""
     numbers = {"z": known.z, "gap": gap, "standard_error": 0.0}
     return (
