@@ -23,6 +23,7 @@ INDEX_LIMIT = 2**62
 
 _ROUNDS = 13
 _ROTATIONS = (10, 26), (11, 21), (13, 27), (23, 5), (6, 20), (17, 11), (25, 10), (18, 20)
+_ROTATIONS_OF_TWO = 13, 15, 26, 6, 17, 29, 16, 24
 _KEY_PARITY = np.uint32(0x1BD11BDA)
 # The counter's last word, which keeps derived keys apart from draws.
 _DRAW, _DERIVE = np.uint32(0), np.uint32(1)
@@ -41,6 +42,19 @@ def threefry(key: tuple[Any, ...], counter: tuple[Any, ...], rounds: int = _ROUN
             a, b, c, d = (x + schedule[(turn + i) % 5] for i, x in enumerate((a, b, c, d)))
             d += np.uint32(turn)
     return (a, d, c, b) if rounds % 2 else (a, b, c, d)
+
+
+def threefry_2x32(key: tuple[Any, Any], counter: tuple[Any, Any], rounds: int = _ROUNDS) -> Any:
+    """Two words at half the cost. The same paper finds that it passes BigCrush from 13 rounds."""
+    schedule = (*key, _KEY_PARITY ^ key[0] ^ key[1])
+    a, b = jnp.broadcast_arrays(counter[0] + key[0], counter[1] + key[1])
+    for done in range(1, rounds + 1):
+        a = lax.add(a, b)
+        b = lax.bitwise_xor(_rotate(b, _ROTATIONS_OF_TWO[(done - 1) % 8]), a)
+        if done % 4 == 0:
+            turn = done // 4
+            a, b = a + schedule[turn % 3], b + schedule[(turn + 1) % 3] + np.uint32(turn)
+    return a, b
 
 
 def _rotate(word: Array, bits: int) -> Array:
@@ -62,7 +76,7 @@ def words_of(first: Array, second: Array, index: Array) -> Words:
     return _words((first, second), index, np.uint32(0), _DRAW)
 
 
-def _stack(words: tuple[Array, ...]) -> Array:
+def stack(words: tuple[Array, ...]) -> Array:
     """`jnp.stack` on a last axis, which would run the generator again for each word."""
     position = jnp.arange(len(words), dtype=jnp.int32)
     stacked = words[0][..., None]
@@ -80,7 +94,7 @@ def derive(
     first, second, index, slot = jnp.broadcast_arrays(*given)
     halves, index, slot = (first.ravel(), second.ravel()), index.ravel(), slot.ravel()
     # Flat, so that the loop is long enough to vectorise whatever the shape.
-    keys = unfused(lambda: _stack(_words(halves, index, slot, _DERIVE)[:2]))
+    keys = unfused(lambda: stack(_words(halves, index, slot, _DERIVE)[:2]))
     return keys.reshape(*first.shape, 2)
 
 
@@ -114,7 +128,7 @@ class Stream(NamedTuple):
 
     def stacked_words(self, slot: ArrayLike = 0) -> UInt32[Array, "... 4"]:
         """`words` in memory, along a last axis."""
-        return unfused(lambda: _stack(self.words(slot)))
+        return unfused(lambda: stack(self.words(slot)))
 
     def uniforms(self, slot: ArrayLike = 0) -> tuple[Array, Array]:
         """Two float64 uniforms for each round."""

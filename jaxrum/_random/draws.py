@@ -1,10 +1,11 @@
 """The random choices that algorithms make. Each fuses into its caller, as `jax.random` does not."""
 
+import itertools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
@@ -13,8 +14,10 @@ from jaxrum._random.bits import Stream, derive, uniform32
 from jaxrum._random.logarithm import log_ratio
 from jaxrum._util.fusion import lanes_last, unfused
 
-# Up to this many items, comparing all pairs is quicker than XLA's sort.
+# Up to this many items, a loop over them is quicker than XLA's sort.
 _COMPARISON_LIMIT = 256
+# Up to this many, one draw and a running count are quicker than a ticket for each.
+_COUNTING_LIMIT = 16
 # A gamma draw is rejected under 1 time in 20, so only a shape of NaN comes this far.
 _MOST_TRIES = 32
 
@@ -43,20 +46,35 @@ def uniform(key: Array, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
 
 def permutation(key: Array, n: int, slot: ArrayLike = 0) -> Int[Array, " n"]:
     """The numbers 0 to n − 1 in a uniformly random order. Different slots are independent."""
-    index_mask = (1 << n.bit_length()) - 1
+    index, index_mask = np.arange(n, dtype=np.int32)[:, None], (1 << n.bit_length()) - 1
 
-    def order(key: Array, slot: Array) -> Array:
-        index = jnp.arange(n, dtype=jnp.int32)[:, None]
-
+    def by_sorting(key: Array, slot: Array) -> Array:
         def distinct_tickets() -> Array:
             high, low, _, _ = Stream(key.T, index).words(slot)
             return (high.astype(jnp.int64) << 31 ^ low) & ~index_mask | index
 
-        tickets = unfused(distinct_tickets)
-        if n > _COMPARISON_LIMIT:
-            return (jnp.sort(tickets.T, stable=False).T & index_mask).astype(jnp.int32)
-        return _count(tickets, lambda rival, _: rival < tickets)
+        return (jnp.sort(unfused(distinct_tickets).T, stable=False).T & index_mask).astype(
+            jnp.int32
+        )
 
+    def by_swapping(key: Array, slot: Array) -> Array:
+        """Fisher and Yates: each item takes a random place so far, whose holder goes to the end."""
+        lanes = key.shape[1]
+
+        def random_places() -> Array:
+            place = Stream(key.T, index).uniforms(slot)[0] * (index + 1)
+            return place.astype(jnp.int32) * lanes + jnp.arange(lanes, dtype=jnp.int32)
+
+        def insert(item: Array, order: Array) -> Array:
+            at, new = places[item], jnp.full(lanes, item, jnp.int32)
+            holders = unfused(lambda: order.at[at].get(mode="promise_in_bounds"))
+            order = lax.dynamic_update_slice_in_dim(order, holders, item * lanes, 0)
+            return order.at[at].set(new, unique_indices=True, mode="promise_in_bounds")
+
+        places = unfused(random_places)
+        return lax.fori_loop(1, n, insert, jnp.zeros(n * lanes, jnp.int32)).reshape(n, lanes)
+
+    order = by_swapping if n <= _COMPARISON_LIMIT else by_sorting
     return lanes_last(order)(jax.random.key_data(key), slot)
 
 
@@ -73,12 +91,10 @@ def descending(values: Float[Array, " n"]) -> Int[Array, " n"]:
 def _ranks(values: Array) -> Int[Array, "n lanes"]:
     """Each value's place in ascending order, with equal ones in their own order."""
     position = jnp.arange(len(values), dtype=jnp.int32)[:, None]
-    return _count(values, lambda rival, at: (rival < values) | (rival == values) & (at < position))
 
-
-def _count(values: Array, precedes: Callable[[Array, Array], Array]) -> Array:
     def add(ranks: Array, rival: tuple[Array, Array]) -> tuple[Array, None]:
-        return ranks + precedes(*rival), None
+        value, at = rival
+        return ranks + ((value < values) | (value == values) & (at < position)), None
 
     rivals = values, jnp.arange(len(values), dtype=jnp.int32)
     return lax.scan(add, jnp.zeros(values.shape, jnp.int32), rivals, unroll=8)[0]
@@ -94,7 +110,13 @@ def _choose(key: Array, allowed: Array) -> Array:
     index = jnp.arange(math.prod(allowed.shape[:-1]), dtype=jnp.int32).reshape(
         *allowed.shape[:-1], 1
     )
-    position = jnp.arange(allowed.shape[-2])[:, None]
+    if (k := allowed.shape[-2]) <= _COUNTING_LIMIT:
+        so_far = list(itertools.accumulate(jnp.unstack(allowed.astype(jnp.int32), axis=-2)))
+        luck = Stream(key.T, index[..., 0, :]).uniforms()[0]
+        passed = (luck * jnp.where(so_far[-1] > 0, so_far[-1], k)).astype(jnp.int32)
+        chosen = sum((count <= passed).astype(jnp.int32) for count in so_far)
+        return jnp.where(so_far[-1] > 0, chosen, passed)
+    position = jnp.arange(k)[:, None]
 
     def tickets() -> Array:
         luck = Stream(key.T, index).words()[0].astype(jnp.int64)

@@ -6,7 +6,7 @@ generation of binomial random variates"), with inversion for small means.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,14 +38,14 @@ _STIRLING_SERIES = 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 36036
 class Splits(NamedTuple):
     """Multinomials as trees of binomials, in flat arrays that know neither the rows nor the cells.
 
-    `queue` starts with each row's trials. A level of the tree takes a block of counts from its
+    A queue starts with each row's trials. A level of the tree takes a block of counts from its
     front, and puts their left parts and then their right parts at its back. The last are the cells.
     """
 
     seeds: Int[Array, " capacity"]
     shares: Float[Array, " capacity"]
     """The left part's share of each split, or minus the right part's if that is smaller."""
-    queue: Float[Array, " room"]
+    trials: Float[Array, " capacity"]
     rows: Int[Array, ""]
     splits: Int[Array, ""]
 
@@ -73,14 +73,14 @@ def plan(keys: Array, trials: Array, weights: Array, *, shared: bool) -> Splits:
         capacity = lanes * -(-splits // lanes)
     seed = keys[:, 0].astype(jnp.int64) << 32 | keys[:, 1].astype(jnp.int64)
     seeds = seed + jnp.arange(k - 1)[:, None] * _NODE_STRIDE
-    room = 3 * capacity + 2 * math.prod(_tile(capacity))
-    return Splits(
-        jnp.pad(seeds.ravel(), (0, capacity - splits)),
-        jnp.pad(_shares(weights.T).ravel(), (0, capacity - splits)),
-        jnp.pad(trials.astype(float), (0, room - rows)),
-        jnp.int32(rows),
-        jnp.int32(splits),
-    )
+    columns = unfused(lambda: (seeds, _shares(weights.T), trials.astype(float)))
+    seeds, shares, trials = (_lengthened(column.ravel(), capacity) for column in columns)
+    return Splits(seeds, shares, trials, jnp.int32(rows), jnp.int32(splits))
+
+
+def _lengthened(values: Array, length: int) -> Array:
+    """`jnp.pad`, which XLA would not vectorise."""
+    return jnp.concatenate([values, jnp.zeros(length - len(values), values.dtype)])
 
 
 def read(queue: Array, rows: int, k: int) -> Int[Array, "rows k"]:
@@ -110,7 +110,8 @@ def draw(splits: Splits) -> Float[Array, " room"]:
     """The whole queue."""
     depth, lanes = _tile(len(splits.seeds))
     lane, row = jnp.arange(lanes, dtype=jnp.int32), np.arange(depth, dtype=np.int32)[:, None]
-    spare = len(splits.queue) - 2 * lanes + lane
+    queue = _lengthened(splits.trials, 3 * len(splits.seeds) + (depth + 2) * lanes)
+    spare = len(queue) - 2 * lanes + lane
 
     def draw_tile(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         start, front, back, queue = carry
@@ -144,7 +145,7 @@ def draw(splits: Splits) -> Float[Array, " room"]:
         back = jnp.where(is_level_done, back + 2 * (end - front), back)
         return start, jnp.where(is_level_done, end, front), back, queue
 
-    first: Any = jnp.int32(0), jnp.int32(0), splits.rows, splits.queue
+    first: Any = jnp.int32(0), jnp.int32(0), splits.rows, queue
     return lax.while_loop(lambda carry: carry[0] < splits.splits, draw_tile, first)[3]
 
 

@@ -12,10 +12,11 @@ import numpy as np
 from jax.extend.random import define_prng_impl
 from jaxtyping import Array
 
-from jaxrum._random.bits import Stream, Words, threefry
+from jaxrum._random.bits import Stream, Words, stack, threefry, threefry_2x32
+from jaxrum._util.fusion import lanes_last
 
 # The counter's last word, apart from the two that `bits` uses.
-_BITS, _SPLIT, _FOLD = np.uint32(2), np.uint32(3), np.uint32(4)
+_SPLIT, _FOLD = np.uint32(3), np.uint32(4)
 
 
 def _words(key: Array, index: Any, purpose: np.uint32) -> Words:
@@ -28,18 +29,22 @@ def _indices(shape: tuple[int, ...]) -> Array:
 
 
 def _random_bits(key: Array, bit_width: int, shape: tuple[int, ...]) -> Array:
-    high, low, _, _ = _words(key, _indices(shape), _BITS)
-    if bit_width == 64:
-        return high.astype(jnp.uint64) << 32 | low.astype(jnp.uint64)
-    return high.astype(f"uint{bit_width}")
+    @lanes_last
+    def bits(first: Array, second: Array, round_number: Array) -> Array:
+        low, high = threefry_2x32((first, second), (round_number, _indices(shape)[..., None]))
+        if bit_width == 64:
+            return high.astype(jnp.uint64) << 32 | low.astype(jnp.uint64)
+        return high.astype(f"uint{bit_width}")
+
+    return bits(*key)
 
 
 _IMPLEMENTATION = define_prng_impl(
     key_shape=(3,),
     seed=lambda seed: jnp.zeros(3, jnp.uint32).at[0].set(seed.astype(jnp.uint32)),
-    split=lambda key, shape: jnp.stack(_words(key, _indices(shape), _SPLIT)[:3], axis=-1),
+    split=lambda key, shape: stack(_words(key, _indices(shape), _SPLIT)[:3]),
     random_bits=_random_bits,
-    fold_in=lambda key, data: jnp.stack(_words(key, data, _FOLD)[:3]),
+    fold_in=lambda key, data: stack(_words(key, data, _FOLD)[:3]),
     name="jaxrum_round",
     tag="round",
 )
@@ -48,5 +53,5 @@ _IMPLEMENTATION = define_prng_impl(
 def round_keys(stream: Stream) -> Array:
     """An independent key for each round of a stream."""
     words = jnp.broadcast_arrays(stream.key[..., 0], stream.key[..., 1], stream.rounds)
-    data = jnp.stack([word.astype(jnp.uint32) for word in words], axis=-1)
+    data = stack(tuple(word.astype(jnp.uint32) for word in words))
     return jax.random.wrap_key_data(data, impl=_IMPLEMENTATION)

@@ -32,11 +32,13 @@ class Effort(enum.Enum):
     QUICK = enum.auto()
     """Unoptimised, for work that takes far longer to compile than to run."""
     PLAIN = enum.auto()
-    """Vectorised, in half the time that `TUNED` takes."""
+    """Partly vectorised, in half the time that `TUNED` takes."""
     TUNED = enum.auto()
     """For the samplers, which few shapes share."""
+    PRODUCTS = enum.auto()
+    """`TUNED`, with matrix products on their own in XLA's quicker library."""
     RISING = enum.auto()
-    """`QUICK` and later `PLAIN`, if both give the same bits. Otherwise `PLAIN` from the start."""
+    """`QUICK` and later `TUNED`, if both give the same bits. Otherwise `PLAIN` from the start."""
 
 
 _ON_EVERY_CPU = {
@@ -52,6 +54,9 @@ _OPTIONS: dict[Effort, dict[str, Any]] = {
     Effort.QUICK: _SIMPLE | {"xla_backend_optimization_level": 0},
     Effort.PLAIN: _SIMPLE | _WIDE | {"xla_backend_optimization_level": 1},
     Effort.TUNED: _WIDE | {"xla_cpu_parallel_codegen_split_count": 2},
+}
+_OPTIONS[Effort.PRODUCTS] = _OPTIONS[Effort.TUNED] | {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 }
 # These move, compare or singly round a float. Optimisation may fuse or reorder any other step.
 _EXACT_ON_FLOATS = re.compile(
@@ -154,8 +159,8 @@ class _Program:
 
         effort, on_cpu = self._effort, devices.on_cpu()
         if effort is Effort.RISING:
-            can_wait = on_cpu and self._built is None and _rounds_alike(trace().jaxpr.jaxpr)
-            effort = Effort.QUICK if can_wait else Effort.PLAIN
+            can_wait = on_cpu and _rounds_alike(trace().jaxpr.jaxpr)
+            effort = Effort.PLAIN if not can_wait else Effort.TUNED if self._built else Effort.QUICK
         provisional = self._effort is Effort.RISING and effort is Effort.QUICK
         options = _known(effort) if on_cpu else {}
         return program_store.compile_and_store(name, lower(), options, results[0], provisional)

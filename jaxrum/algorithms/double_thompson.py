@@ -13,7 +13,7 @@ from jaxrum.protocol.feedback import Query
 
 
 class ThompsonState(NamedTuple):
-    wins: Int[Array, "n n"]
+    wins: Int[Array, " n*n"]
     t: Int[Array, ""]
     tie_key: UInt32[Array, "2"]
 
@@ -41,12 +41,12 @@ class DoubleThompson(RegretRule):
     _seconds_a_pair: ClassVar[float] = 2e-8
 
     def init(self, key: Array, n: int) -> ThompsonState:
-        return ThompsonState(jnp.zeros((n, n), jnp.int32), jnp.int32(0), draws.words(key, (2,)))
+        return ThompsonState(jnp.zeros(n * n, jnp.int32), jnp.int32(0), draws.words(key, (2,)))
 
     def ask(self, key: Array, state: ThompsonState) -> Query:
         first, tie, second = draws.split(key, 3)
-        wins, n = state.wins, len(state.wins)
-        may_beat = regret.may_beat(wins, state.t)
+        wins = regret.square(state.wins)
+        n, may_beat = len(wins), regret.may_beat(wins, state.t)
         hopes = may_beat.sum(axis=1)
 
         i, j = np.triu_indices(n, 1)
@@ -63,8 +63,8 @@ class DoubleThompson(RegretRule):
         return self._play(jnp.stack([c, d]), state.t, wins[c, d] + wins[d, c])
 
     def tell(self, key: Array, state: ThompsonState, query: Query, tally: Array) -> ThompsonState:
-        wins = regret.with_duels(state.wins, query, tally)
+        wins = regret.with_duels(state.wins, query.subsets[0], tally)
         return ThompsonState(wins, state.t + query.rounds[0], state.tie_key)
 
     def best(self, state: ThompsonState) -> Int[Array, ""]:
-        return regret.most_pairs_won(state.wins, state.tie_key)
+        return regret.most_pairs_won(regret.square(state.wins), state.tie_key)

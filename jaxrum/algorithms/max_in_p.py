@@ -107,8 +107,8 @@ class MaxInP(RegretRule):
     def tell(self, key: Array, state: MaxInPState, query: Query, tally: Array) -> MaxInPState:
         x, shown = state.x, query.subsets[0, :, None] == state.labels
         pair, rounds = shown.argmax(axis=1), query.rounds[0]
-        meetings = regret.with_duels(
-            state.meetings, query._replace(subsets=pair[None]), jnp.full((1, 2), rounds)
+        meetings = regret.square(
+            regret.with_duels(state.meetings.ravel(), pair, jnp.full((1, 2), rounds))
         )
         wins = state.wins + tally[0] @ shown
 

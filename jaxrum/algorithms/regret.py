@@ -1,6 +1,7 @@
 """What the rules for regret share. Each plays a fixed budget, and may show an item with itself."""
 
 import functools
+import math
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -97,15 +98,15 @@ class RegretRule(Algorithm):
         return Query(items.astype(jnp.int32)[None], jnp.full(1, rounds, jnp.int32))
 
 
-def with_duels(wins: Int[Array, "n n"], query: Query, tally: Array) -> Int[Array, "n n"]:
-    """W, after a query of one pair."""
-    (i, j), (won, lost) = query.subsets[0], tally[0].astype(wins.dtype)
-    row, column = jnp.indices(wins.shape, jnp.int32, sparse=True)
-    return (
-        wins
-        + jnp.where((row == i) & (column == j), won, 0)
-        + jnp.where((row == j) & (column == i), lost, 0)
-    )
+def with_duels(wins: Int[Array, " n*n"], pair: Array, tally: Array) -> Int[Array, " n*n"]:
+    """W, after the duels of one pair. It is kept flat, so that XLA vectorises this."""
+    (i, j), (won, lost) = pair, tally[0].astype(wins.dtype)
+    n, cell = math.isqrt(len(wins)), jnp.arange(len(wins), dtype=jnp.int32)
+    return wins + jnp.where(cell == i * n + j, won, 0) + jnp.where(cell == j * n + i, lost, 0)
+
+
+def square(wins: Int[Array, " n*n"]) -> Int[Array, "n n"]:
+    return wins.reshape(math.isqrt(len(wins)), -1)
 
 
 def may_beat(wins: Int[Array, "n n"], t: Array) -> Bool[Array, "n n"]:
@@ -116,6 +117,6 @@ def may_beat(wins: Int[Array, "n n"], t: Array) -> Bool[Array, "n n"]:
 
 def most_pairs_won(wins: Int[Array, "n n"], tie_key: UInt32[Array, "2"]) -> Int[Array, ""]:
     """The item that leads in the most pairs. Its mean share of wins settles a tie."""
-    shares = (wins + 0.5) / (wins + wins.T + 1)
-    score = jnp.sign(wins - wins.T).sum(axis=1) + shares.mean(axis=1)
+    won, lost = wins.astype(jnp.float32), wins.T.astype(jnp.float32)
+    score = (jnp.sign(won - lost) + (won + 0.5) / ((won + lost + 1) * len(wins))).sum(axis=1)
     return leader(tie_key, score, jnp.ones(len(wins), bool))

@@ -12,7 +12,7 @@ from jaxrum.protocol.feedback import Query
 
 
 class RUCBState(NamedTuple):
-    wins: Int[Array, "n n"]
+    wins: Int[Array, " n*n"]
     favourite: Int[Array, ""]
     """The last sole candidate, or −1."""
     t: Int[Array, ""]
@@ -42,12 +42,13 @@ class RUCB(RegretRule):
     name: ClassVar[str] = "rucb"
 
     def init(self, key: Array, n: int) -> RUCBState:
-        wins = jnp.zeros((n, n), jnp.int32)
+        wins = jnp.zeros(n * n, jnp.int32)
         return RUCBState(wins, jnp.int32(-1), jnp.int32(0), draws.words(key, (2,)))
 
     def ask(self, key: Array, state: RUCBState) -> Query:
         first, second, coin = draws.split(key, 3)
-        wins, item = state.wins, jnp.arange(len(state.wins), dtype=jnp.int32)
+        wins = regret.square(state.wins)
+        item = jnp.arange(len(wins), dtype=jnp.int32)
         candidates = regret.may_beat(wins, state.t).all(axis=1)
         is_favourite = candidates & (item == state.favourite)
         others = candidates & ~is_favourite
@@ -61,12 +62,12 @@ class RUCB(RegretRule):
         return self._play(jnp.stack([c, d]), state.t, played[d])
 
     def tell(self, key: Array, state: RUCBState, query: Query, tally: Array) -> RUCBState:
-        candidates = regret.may_beat(state.wins, state.t).all(axis=1)
+        candidates = regret.may_beat(regret.square(state.wins), state.t).all(axis=1)
         is_kept = (state.favourite >= 0) & candidates[state.favourite]
         kept = jnp.where(is_kept, state.favourite, -1)
         favourite = jnp.where(candidates.sum() == 1, query.subsets[0, 0], kept)
-        wins = regret.with_duels(state.wins, query, tally)
+        wins = regret.with_duels(state.wins, query.subsets[0], tally)
         return RUCBState(wins, favourite, state.t + query.rounds[0], state.tie_key)
 
     def best(self, state: RUCBState) -> Int[Array, ""]:
-        return regret.most_pairs_won(state.wins, state.tie_key)
+        return regret.most_pairs_won(regret.square(state.wins), state.tie_key)

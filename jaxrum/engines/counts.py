@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxrum._util import devices
 from jaxrum._util.precision import is_traced
-from jaxrum._util.programs import Effort, program
+from jaxrum._util.programs import Effort, call, program
 from jaxrum.engines.engine import Engine, Rows, by_lane, listed, map_rows, marked
 from jaxrum.protocol.by_run import ByRun
 from jaxrum.protocol.feedback import Query
@@ -41,7 +41,9 @@ class Counts(Engine):
         return self.laws.own(run_keys)
 
     def answer(self, memory: Any, keys: Array, query: Query) -> tuple[Array, Any]:
-        truth, plan = _plan(self, memory, keys, query, staged=not is_traced(keys))
+        effort = Effort.PRODUCTS if self.law.seconds(self.feedback.k) else Effort.PLAIN
+        truth = call(effort, _truth, self, memory, keys, query)
+        plan = _plan(self, memory, keys, query, truth, staged=not is_traced(keys))
         return _read(self, memory, query, truth, self.law.draw(plan))
 
     def proposal(
@@ -79,12 +81,17 @@ class Counts(Engine):
         return map_rows(rows.query.rounds > 0, tile, lambda row: compute(rows.take(row)), blank)
 
 
+def _truth(engine: Counts, memory: Any, keys: Array, query: Query) -> Array:
+    return engine.parameters(memory, Rows.of(keys, query))
+
+
 @program(Effort.PLAIN)
-def _plan(engine: Counts, memory: Any, keys: Array, query: Query, *, staged: bool) -> Any:
+def _plan(
+    engine: Counts, memory: Any, keys: Array, query: Query, truth: Array, *, staged: bool
+) -> Any:
     rows = Rows.of(keys, query)
-    truth = engine.parameters(memory, rows)
     proposal = engine.proposal(memory, keys, query, by_lane(truth, len(keys)))
-    return truth, engine.law.plan(rows.keys, rows.query.rounds, listed(proposal), staged=staged)
+    return engine.law.plan(rows.keys, rows.query.rounds, listed(proposal), staged=staged)
 
 
 @program(Effort.RISING)

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
+from jaxrum._util.pytrees import QuickModule
 from jaxrum.protocol.feedback import Feedback, Query
 
 
-class Engine(eqx.Module):
+class Engine(QuickModule):
     """Turns queries into tallies for one model and one kind of feedback. It knows no algorithm.
 
     It has a memory for each run, which holds what it needs of the run's instance, and what it

@@ -41,6 +41,19 @@ def greatest(values: Shaped[Array, "k ..."]) -> tuple[Array, Int[Array, "..."]]:
     return lax.scan(keep_better, start, rivals, unroll=8)[0]
 
 
+def sole_greatest(values: Float[Array, "k ..."], otherwise: int) -> Int[Array, "..."]:
+    """The position of the greatest, or `otherwise` where it is shared or any value is NaN."""
+
+    def meet(best: tuple[Array, Array], rival: tuple[Array, Array]) -> tuple[Any, None]:
+        (top, position), (value, number) = best, rival
+        position = jnp.where(value > top, number, jnp.where(value < top, position, otherwise))
+        return (jnp.maximum(top, value), position), None
+
+    start = values[0], jnp.zeros(values.shape[1:], jnp.int32)
+    rivals = values[1:], jnp.arange(1, len(values), dtype=jnp.int32)
+    return lax.scan(meet, start, rivals, unroll=_UNROLLED)[0][1]
+
+
 def winners(scores: Float[Array, "k ..."]) -> Int[Array, "..."]:
     """The position of the highest score."""
     return greatest(scores)[1]

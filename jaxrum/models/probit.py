@@ -57,6 +57,7 @@ class Probit(ChoiceModel):
     covariance: Any = eqx.field(converter=_checked_covariance)
 
     name: ClassVar[str] = "probit"
+    in_float64: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         if self.covariance.shape != (self.n, self.n):

@@ -11,6 +11,7 @@ from jaxtyping import Array, UInt32
 from jaxrum._random.bits import INDEX_LIMIT, derive
 from jaxrum._util.precision import is_traced, widen
 from jaxrum._util.programs import Effort, program
+from jaxrum._util.pytrees import QuickModule
 from jaxrum.protocol.feedback import Feedback
 from jaxrum.protocol.model import Model
 
@@ -20,7 +21,7 @@ def instance_key(run_key: UInt32[Array, "... 2"]) -> Array:
     return jax.random.wrap_key_data(derive(run_key, INDEX_LIMIT), impl="threefry2x32")
 
 
-class ByRun(eqx.Module):
+class ByRun(QuickModule):
     """A pytree for each run. The leaves that all runs share, which may be all, are held once."""
 
     shared: Any

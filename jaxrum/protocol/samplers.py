@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxrum._random import multinomial
 from jaxrum._random.bits import Stream
+from jaxrum._util.pytrees import QuickModule
 
 
 class RoundSampler(eqx.Module):
@@ -37,7 +38,7 @@ class RoundSampler(eqx.Module):
         return 1.0
 
 
-class TallyLaw(eqx.Module):
+class TallyLaw(QuickModule):
     """The exact law of a row's tally, for the `counts` engine and for likelihoods.
 
     A round falls in one of a few cells, such as its winner or its ranking, so the cells' counts are

@@ -23,6 +23,10 @@ _SECONDS_A_CHUNK = 2.0
 # A job shorter than this is not worth a second thread.
 _SECONDS_FOR_THREADS = 0.01
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each step's
+# buffers go back to the system, and a third of the time is spent on page faults.
+_HEAP_BYTES = 31 * 2**20
+
 _merge = program(Effort.RISING)(step.select)
 
 
@@ -42,6 +46,7 @@ def run(
     advance: Callable[[int], object] = lambda _: None,
 ) -> dict[str, Any]:
     """`Driver.outcomes` for these runs, as NumPy arrays."""
+    np.empty(_HEAP_BYTES, np.uint8)
     places: list[Any] = [jax.default_device.value]
     if not devices.on_cpu() and places == [None]:
         places = jax.local_devices()

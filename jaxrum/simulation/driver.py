@@ -18,6 +18,7 @@ from jaxtyping import Array, Bool, Int, UInt32
 from jaxrum._util import devices
 from jaxrum._util.errors import JaxrumError
 from jaxrum._util.programs import Effort, program
+from jaxrum._util.pytrees import QuickModule
 from jaxrum.engines import Engine
 from jaxrum.protocol.algorithm import Algorithm, Workload
 from jaxrum.simulation import referee, step
@@ -40,7 +41,7 @@ class Lanes(NamedTuple):
     observed: dict[str, Any]
 
 
-class Driver(eqx.Module):
+class Driver(QuickModule):
     """Runs a rule against an engine, under a referee. Call its methods in float64."""
 
     rule: Rule

@@ -39,7 +39,8 @@ def _seq_pb(instance: str, noise: str) -> Job:
         "jaxrum": lambda: Output(runs, ours(whole)),
         "NumPy": lambda: Output(runs, numpy(whole)),
     }
-    return Job(f"Seq-PB, {instance}, {noise}", "run", contenders, check, "counts, Seq-PB")
+    name, warm_up = f"Seq-PB, {instance}, {noise}", 12 if noise == NOISES[0] else 2
+    return Job(name, "run", contenders, check, "counts, Seq-PB", warm_up=warm_up)
 
 
 def _any_number_of_rounds() -> Job:
@@ -66,7 +67,7 @@ def _race(instance: str, noise: str) -> Job:
         "NumPy": lambda: Output(runs, numpy_runs.race(rng, wins, model.n, race, runs)),
     }
     name = f"Race, {instance}, {noise}"
-    return Job(name, "run", contenders, same_distribution, "counts, Race", repeats=3)
+    return Job(name, "run", contenders, same_distribution, "counts, Race", repeats=3, warm_up=5)
 
 
 def jobs() -> Iterator[Job]:

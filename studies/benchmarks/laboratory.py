@@ -30,7 +30,7 @@ class OwnGumbel(jaxrum.ChoiceModel):
 def _race() -> Job:
     """Every random instance is the fixed one in another order, so that the runs are alike."""
     utilities = np.random.default_rng(0).uniform(size=_N)
-    race, fixed = jaxrum.Race(4, 0.1, 0.05), jaxrum.RUM(utilities)
+    race, fixed = jaxrum.Race(4, 0.3, 0.05), jaxrum.RUM(utilities)
     shuffled = jaxrum.RandomInstances(
         lambda key: jaxrum.RUM(jax.random.permutation(key, utilities))
     )
@@ -47,7 +47,7 @@ def _race() -> Job:
         "10,000 random instances": contender(shuffled),
         "50 checkpoints": contender(fixed, checkpoints=checkpoints),
     }
-    return Job(f"Race on {_N} items", "step", contenders, same_distribution, repeats=2)
+    return Job(f"Race on {_N} items", "step", contenders, same_distribution, repeats=3, warm_up=5)
 
 
 def _own_model(k: int) -> Job:
@@ -62,7 +62,8 @@ def _own_model(k: int) -> Job:
         for _ in range(blocks):
             scores = tuned.draw()
             scores /= -tuned.offsets
-            np.subtract(shifts, np.log(scores, out=scores), out=scores)
+            with np.errstate(divide="ignore"):
+                np.subtract(shifts, np.log(scores, out=scores), out=scores)
             wins += numpy_rounds.count(np.equal(scores, scores.max(axis=0), out=tuned.flags))
         return wins
 

@@ -1,11 +1,12 @@
 import jax
+import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special
 
 from jaxrum._random import draws, polynomials
-from jaxrum._random.bits import Stream, derive, threefry, uniform32, uniform64
+from jaxrum._random.bits import Stream, derive, threefry, threefry_2x32, uniform32, uniform64
 from jaxrum._util.precision import float64
 from tests.agreement import assert_binomial, assert_fits
 
@@ -33,6 +34,12 @@ def test_threefry_gives_its_published_answers(counter, key, answer):
         return tuple(jnp.uint32(int(word, 16)) for word in text.split())
 
     assert threefry(words(key), words(counter)) == words(answer)
+
+
+def test_the_two_word_threefry_at_20_rounds_is_jaxs_own():
+    key, counter = np.random.default_rng(0).integers(2**32, size=(2, 2), dtype=np.uint32)
+    ours = threefry_2x32(tuple(jnp.asarray(key)), tuple(jnp.asarray(counter)), 20)
+    np.testing.assert_array_equal(ours, jax.extend.random.threefry_2x32(key, counter))
 
 
 @jax.jit

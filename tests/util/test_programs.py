@@ -80,14 +80,15 @@ def test_a_cache_that_is_off_or_cannot_be_written_costs_only_time(folder, cache,
     assert [path.name for path in cache.iterdir()] == ["a file"]
 
 
-def test_a_matrix_product_and_a_sum_are_right_past_16384_rows():
-    """https://github.com/jax-ml/jax/issues/39103"""
+@pytest.mark.parametrize("effort", Effort)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_matrix_product_and_a_sum_are_right_past_16384_rows(effort, dtype):
+    """With jaxlib 0.10.2, `jax.jit` gets this wrong: https://github.com/jax-ml/jax/issues/39103"""
     generator = np.random.default_rng(0)
-    x, w = (generator.normal(size=shape).astype(np.float32) for shape in ((40_000, 8), (8, 8)))
-    for axis in (0, 1, None):
-        found = call(Effort.TUNED, lambda x, w, axis: ((x @ w) * x).sum(axis), x, w, axis=axis)
-        expected = ((x.astype(float) @ w) * x).sum(axis)
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3 * np.abs(expected).max())
+    x, w = (generator.normal(size=shape).astype(dtype) for shape in ((32_769, 3), (3, 3)))
+    with jax.enable_x64(True):
+        found = call(effort, lambda x, w: jax.vmap(lambda row: ((w @ row) ** 2).sum())(x), x, w)
+    np.testing.assert_allclose(found, ((x @ w.T) ** 2).sum(axis=1), rtol=1e-3, atol=1e-4)
 
 
 def test_a_thread_has_about_two_seconds_in_hand():

@@ -99,6 +99,16 @@ class Wins(TallyLaw):
         return 0.0 if self.items.is_plackett_luce else self.items.seconds(k, self.thorough)
 
 
+class Weights(TallyLaw):
+    """Under Gumbel noise, an item wins in proportion to its weight."""
+
+    weights: Float[np.ndarray, " n"]
+
+    def parameters(self, subsets: Array, mask: Array | None) -> Array:
+        weights = self.weights[subsets.T] * (1 if mask is None else mask.T)
+        return (weights / jnp.maximum(weights.sum(axis=0), 1e-305)).T
+
+
 class SharedWins(TallyLaw):
     """One grid for all n items, evaluated once. A group then costs two matrix products.
 
@@ -111,12 +121,14 @@ class SharedWins(TallyLaw):
     """How many a full subset needs, and how many one of any size does."""
 
     @classmethod
-    def of(cls, items: Items, k: int, thorough: bool) -> Self:
+    def of(cls, items: Items, feedback: Feedback, thorough: bool) -> Self:
         padding = 0, -len(items.shifts) % 8  # repeated items add only empty panels
         shifts, scales = (x if x is None else np.pad(x, padding, mode="edge") for x in items[::2])
         tables = np.array(_shared_tables(Items(shifts, items.noise, scales), thorough=thorough))
         log_cdf, weighted_hazard = tables
-        most = [weighted_hazard.max(0) * np.exp(size * log_cdf.max(0)) for size in (k, 1)]
+        highest = -np.sort(-log_cdf[: len(items.shifts)], axis=0)
+        full = feedback.k * highest[0] if feedback.repeats else highest[: feedback.k].sum(axis=0)
+        most = [weighted_hazard.max(0) * np.exp(logs) for logs in (full, highest[0])]
         order = np.lexsort((-most[1], most[0] <= _NEGLIGIBLE))
         sheets = [-(-np.sum(weight > _NEGLIGIBLE) // _SHEET) for weight in most]
         room = _SHEET * max(16, 1 << int(sheets[1] - 1).bit_length())
@@ -283,6 +295,8 @@ def exact_law(items: Items, feedback: Feedback, successive: bool) -> TallyLaw | 
         padded = items.padded()
         return Wins(padded, thorough) if m == 1 else Rankings(k, m, padded, successive, thorough)
 
+    if items.is_plackett_luce and m == 1 and not is_traced(items) and np.ptp(items.shifts) < 700:
+        return Weights(np.exp(items.padded().shifts - items.shifts.max()))
     if items.is_plackett_luce or (known := stand_in(items)) is None:
         return by_group(items, thorough=not items.is_plackett_luce)
     for thorough, tolerance in TOLERANCES.items():
@@ -290,7 +304,7 @@ def exact_law(items: Items, feedback: Feedback, successive: bool) -> TallyLaw | 
         shared = n * known.node_count(n, thorough)
         if m == 1 and shared <= min(_LARGEST_SHARED_GRID, _SHARED_ADVANTAGE * each):
             with float64():
-                law: TallyLaw = SharedWins.of(widen(known), k, thorough)
+                law: TallyLaw = SharedWins.of(widen(known), feedback, thorough)
         elif max(each, by_group(known, thorough).cells(k) * each // k * (m > 1)) <= LARGEST_GRID:
             law = by_group(known, thorough)
         else:
