@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxrum._random.bits import uniform64, words_of
 from jaxrum._random.logarithm import log_ratio, series
 from jaxrum._util import devices
-from jaxrum._util.fusion import unfused
+from jaxrum._util.fusion import lanes_last, unfused
 from jaxrum._util.programs import Effort, program
 
 # The sampler tries this many binomials at a time on a CPU. Each lane owns a column of a tile, and
@@ -57,7 +57,16 @@ def multinomial(
 
     A weight that is negative or not finite counts as 0, so the loop ends whatever the input.
     """
-    return read(draw(plan(keys, trials, weights, shared=False)), *weights.shape)
+    return _of_all_lanes(keys, trials, weights)
+
+
+@lanes_last
+def _of_all_lanes(keys: Array, trials: Array, weights: Array) -> Array:
+    """Under `vmap`, every lane's rows join one queue."""
+    rows, k, lanes = weights.shape
+    keys, weights = (x.swapaxes(1, 2).reshape(rows * lanes, -1) for x in (keys, weights))
+    drawn = read(draw(plan(keys, trials.ravel(), weights, shared=False)), rows * lanes, k)
+    return drawn.reshape(rows, lanes, k).swapaxes(1, 2)
 
 
 def plan(keys: Array, trials: Array, weights: Array, *, shared: bool) -> Splits:

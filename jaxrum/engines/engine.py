@@ -54,7 +54,7 @@ class Engine(QuickModule):
 
     @property
     def is_small(self) -> bool:
-        """Whether it compiles so quickly that it should be fused with the algorithm."""
+        """Whether a step is so little work that it should be fused with the algorithm."""
         return False
 
 

@@ -1,7 +1,7 @@
 """Judges who compare two items."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -155,6 +155,8 @@ class DuelRounds(RoundSampler):
 
 class DuelTallies(TallyLaw):
     matrix: Any
+
+    is_small: ClassVar[bool] = True
 
     def parameters(self, subsets: Array, mask: Array | None) -> Array:
         chance = _first_wins(self.matrix, subsets.T, None if mask is None else mask.T)

@@ -52,6 +52,8 @@ class ScaleTallies(TallyLaw):
     levels: Any
     probabilities: Any
 
+    is_small: ClassVar[bool] = True
+
     def parameters(self, subsets: Array, mask: Array | None) -> Array:
         return self.probabilities[subsets[:, 0]]
 

@@ -46,7 +46,7 @@ class TallyLaw(QuickModule):
     """
 
     is_small: ClassVar[bool] = False
-    """Whether it is so quick to compile that it should be fused with the algorithm."""
+    """Whether to fuse it with the algorithm, since its runs take many steps of a few cells each."""
 
     @abc.abstractmethod
     def parameters(

@@ -4,6 +4,7 @@ The arguments are the package or one of duelpy's rules, δ and the instance as J
 rounds and CPU seconds.
 """
 
+import contextlib
 import functools
 import json
 import sys
@@ -44,7 +45,8 @@ def duelpy_for_regret(rule: str, matrix: list[list[float]], _: float) -> Iterato
         algorithm = getattr(algorithms, rule)(judges, time_horizon=10_000, random_state=random)
         while not algorithm.is_finished():
             before = algorithm.wrapped_feedback.duels_conducted
-            algorithm.step()
+            with contextlib.suppress(algorithm.wrapped_feedback.exception_class):  # out of budget
+                algorithm.step()
             yield algorithm.wrapped_feedback.duels_conducted - before
 
 
