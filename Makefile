@@ -1,16 +1,19 @@
 PYTHON ?= python3
+OUT ?= results
 BIN := .venv/bin
 
-.PHONY: replicate test test-all lint bench docs dist wheel
+.PHONY: replicate test test-slow test-all lint bench docs dist wheel
 
 replicate: .venv/.with-jaxrum
-	$(BIN)/jaxrum replicate --out results
+	$(BIN)/jaxrum replicate --out $(OUT)
 
 test: .venv/.with-test
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
 
-test-all: .venv/.with-test
-	$(BIN)/pytest -q -n auto --dist worksteal
+test-slow: .venv/.with-test
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+
+test-all: test test-slow
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The random choices that algorithms make. Each fuses into its caller, as `jax.random` does not."""
 
+import functools
 import itertools
 import math
 
@@ -11,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from jaxrum._random import polynomials
 from jaxrum._random.bits import Stream, derive, uniform32
-from jaxrum._random.logarithm import log_ratio
+from jaxrum._random.logarithm import series
 from jaxrum._util.fusion import lanes_last, unfused
 
 # Up to this many items, a loop over them is quicker than XLA's sort.
@@ -20,6 +21,7 @@ _COMPARISON_LIMIT = 256
 _COUNTING_LIMIT = 16
 # A gamma draw is rejected under 1 time in 20, so only a shape of NaN comes this far.
 _MOST_TRIES = 32
+_LOG_SERIES = tuple(-((-1) ** power) / power for power in range(4, 15))
 
 
 def _stream(key: Array, shape: tuple[int, ...]) -> Stream:
@@ -146,19 +148,26 @@ def _gamma(key: Array, shape: Array) -> Array:
     """Marsaglia and Tsang, "A Simple Method for Generating Gamma Variables" (2000)."""
     index = jnp.arange(math.prod(shape.shape[:-1]), dtype=jnp.int32).reshape(*shape.shape[:-1], 1)
     d = shape.astype(float) - 1 / 3
-    spread = 1 / jnp.sqrt(9 * d)
+    narrow = d.astype(jnp.float32)
+    spread = lax.rsqrt(9 * narrow)
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         tries, drawn = carry
         # Slot 0 is left for the other draws that share this key.
         first, second, _, _ = Stream(key.T, index).words(tries + 1)
-        y = spread * polynomials.normal_isf(uniform32(first))
-        root = jnp.maximum(1 + y, 1e-9)
-        log_chance = 3 * d * (log_ratio(root, 1.0, y) - y * (1 - y * (1 / 2 - y / 3)))
-        accepted = (y > -1) & (polynomials.log(uniform32(second)) < log_chance)
-        return tries + 1, jnp.where((drawn < 0) & accepted, d * root**3, drawn)
+        y = unfused(lambda: spread * polynomials.normal_isf(uniform32(first)))
+        accepted = (y > -1) & (polynomials.log(uniform32(second)) < 3 * narrow * _past_cubic(y))
+        return tries + 1, jnp.where((drawn == -1) & accepted, y, drawn)
 
     def owes(carry: tuple[Array, Array]) -> Array:
-        return (carry[1].min() < 0) & (carry[0] < _MOST_TRIES)
+        least = functools.reduce(jnp.minimum, jnp.unstack(carry[1]))
+        return (least.min() == -1) & (carry[0] < _MOST_TRIES)
 
-    return lax.while_loop(owes, attempt, (jnp.int32(0), jnp.full(shape.shape, -1.0)))[1]
+    owed = jnp.full(shape.shape, -1, jnp.float32)
+    return d * (1 + lax.while_loop(owes, attempt, (jnp.int32(0), owed))[1].astype(float)) ** 3
+
+
+def _past_cubic(y: Array) -> Array:
+    """log(1 + y) − y + y²/2 − y³/3, without cancelling near 0."""
+    whole = polynomials.log(jnp.maximum(1 + y, 1e-9)) - y * (1 - y * (1 / 2 - y / 3))
+    return jnp.where(jnp.abs(y) < 1 / 4, y**4 * series(_LOG_SERIES, y), whole)

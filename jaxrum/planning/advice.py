@@ -160,9 +160,9 @@ def plan(
         max_budget: As in `least_budget`.
 
     Example:
-        >>> found = jaxrum.plan(0, jaxrum.RUM("b1"), 0.2, 0.95, k=4, m=1, schedule="equal")
-        >>> 1000 < found.rounds < 2000
-        True
+        >>> found = jaxrum.plan(0, jaxrum.RUM("b1"), 0.2, 0.9, k=4, m=1, schedule="equal")
+        >>> round(found.rounds, -3)
+        2000
     """
     if not isinstance(model, Model):
         raise JaxrumError(f"expected a jaxrum model, got {model!r}")

@@ -30,6 +30,8 @@ _LANE_ENTRIES, _ENGINE_ENTRIES = 2**18, 2**16
 _RUN_ENTRY_LIMIT = 2**27
 # An idle lane costs as much as a busy one, at every step. So runs of many steps get fewer lanes.
 _MOST_LANES = {"fused": 512, "open-ended": 2048, "scheduled": 8192}
+# Past this, a step's own cost dwarfs the cost of taking it, and more lanes gain nothing.
+_SECONDS_A_STEP, _FEWEST_LANES = 2e-4, 16
 # The fused loop returns to the host about this often, so that Ctrl-C is heard.
 SECONDS_A_CALL = 0.2
 
@@ -60,6 +62,8 @@ class Driver(QuickModule):
             )
         kind = "fused" if engine.is_small else "scheduled" if work.rounds else "open-ended"
         fitting = min(_LANE_ENTRIES / entries, _ENGINE_ENTRIES / max(1, engine.entries(rows)))
+        if work.seconds_a_round:
+            fitting = min(fitting, max(_FEWEST_LANES, _SECONDS_A_STEP / work.seconds_a_round))
         lanes = int(min(fitting, _MOST_LANES[kind]) * devices.breadth())
         return cls(rule, engine, judge, 1 << max(0, lanes.bit_length() - 1))
 

@@ -102,6 +102,37 @@ def test_tied_scores_are_settled_at_random():
     assert_fits(tallies("scan", Level(UTILITIES), subset=range(3), rows=10).sum(axis=0), np.ones(3))
 
 
+class Faint(ChoiceModel):
+    """Float32 rounds every score to its `level`, or to one of a few neighbours."""
+
+    level: float
+    size: float
+
+    def scores(self, key, subset):
+        noise = jax.random.gumbel(key, subset.shape)
+        return self.level + self.size * (self.utilities[subset] + noise)
+
+
+class FaintInFloat64(Faint):
+    in_float64 = True
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Faint(UTILITIES, 1.0, 1e-10),
+        Faint(UTILITIES, 1.0, 2e-7),
+        Faint(UTILITIES, 0.0, 1e-60),
+        FaintInFloat64(UTILITIES, 1.0, 1e-10),
+        Gumbel(UTILITIES + 1e7),
+    ],
+    ids=["always tied", "often tied", "too small", "declared", "far from 0"],
+)
+def test_scores_that_float32_cannot_tell_apart_are_scored_in_float64(model):
+    wins = tallies("scan", model, subset=range(5), rows=40).sum(axis=0)
+    assert_fits(wins, np.exp(UTILITIES))
+
+
 @pytest.mark.parametrize("method", ["sample", "round_sampler", "_round_sampler"])
 def test_a_rum_that_overrides_how_rounds_are_drawn_is_refused(method):
     changed = type("Changed", (RUM,), {method: lambda self, *_: None, "__module__": __name__})

@@ -20,6 +20,8 @@ DATA = {
     + "a,b,c,d\n" * 4
     + "b,a,d,c\nc,a,b,d\nd,c,a,b\na,c,d,b\n",
     "battles.csv": "winner,loser\n" + "a,b\na,c\nb,c\n" * 3 + "b,a\nc,a\nc,b\n",
+    "priced.csv": "left,right,winner,left_price,right_price\n"
+    + "a,b,a,1,2\na,b,b,3,1\na,b,a,2,1\na,b,b,1,2\nb,c,b,1,1\nb,c,c,2,1\nc,a,a,1,3\nc,a,c,1,1\n",
     "stars.csv": "item,rating\n" + "a,5\na,4\nb,2\nb,3\nc,1\nc,3\n" * 2,
 }
 STUDY = """title = "One of everything"
@@ -98,6 +100,52 @@ cases = [
     { replay = "rankings.csv" },
     { replay = "rankings.csv", m = 2, half_width = 0.4, seed = 3 },
 ]
+
+[[grid]]
+k = 4
+epsilon = 0.2
+delta = 0.1
+c = 0.1
+budget = 300
+checkpoints = [10, 300]
+cases = [
+    { utilities = "b1", rare_runs = 200 },
+    { utilities = "b1", m = 2, engine = "counts" },
+    { utilities = "random-uniform(n=8)" },
+    { utilities = "random-normal(n=8)" },
+    { instances = "own_parts:spread" },
+    { utilities = "b1", scales = [1, 1, 1, 1, 1, 1, 1, 2] },
+    { utilities = "b1", nests = [0, 0, 0, 0, 1, 1, 1, 1], dissimilarity = 0.5 },
+    { utilities = "b1", nests = [0, 0, 0, 0, 1, 1, 1, 1], correlation = 0.5 },
+    { utilities = "b1", choice_model = "own_parts:Careless(lapse=0.3)" },
+    { utilities = "b1", noise = "scipy.t(df=5)" },
+    { model = "priced.json", k = 2 },
+]
+
+[[grid]]
+utilities = "g1(n=8)"
+algorithm = ["relay", "shortlist(size=2)"]
+k = 4
+epsilon = 0.6
+delta = 0.1
+
+[[grid]]
+means = [0.9, 0.5, 0.2]
+distribution = "bernoulli"
+algorithm = ["track-and-stop", "kl-lucb", "top-two"]
+delta = 0.1
+
+[[grid]]
+budget = 50
+checkpoints = [50]
+cases = [
+    { utilities = "b1", algorithm = "rucb" },
+    { utilities = "b1", algorithm = "rmed" },
+    { utilities = "b1", algorithm = "double-thompson" },
+    { utilities = "b1", algorithm = "self-sparring(k=3)" },
+    { features = [[1, 0], [0, 1], [1, 1]], weights = [1, -1], algorithm = "max-in-p" },
+    { features = "random-sphere(n=6, d=2)", algorithm = "max-in-p" },
+]
 """
 
 
@@ -128,6 +176,16 @@ def live_algorithms(own):
         "lil-ucb": jaxrum.LilUCB(0.1, sigma=0.5, heuristic=True),
         "borda": jaxrum.Borda(jaxrum.LilUCB(0.1, heuristic=True)),
         "sparse-borda": jaxrum.SparseBorda(0.9, 1, multiplier=0.5, growth=0.2),
+        "relay": jaxrum.Relay(3, 0.5, 0.1),
+        "shortlist": jaxrum.Shortlist(3, 2, 1.0, 0.1),
+        "track-and-stop": jaxrum.TrackAndStop(0.1, sigma=0.5),
+        "kl-lucb": jaxrum.KLLUCB(0.1, sigma=0.5),
+        "top-two": jaxrum.TopTwo(0.1, sigma=0.5),
+        "rucb": jaxrum.RUCB(40),
+        "rmed": jaxrum.RMED(40),
+        "double-thompson": jaxrum.DoubleThompson(40),
+        "self-sparring": jaxrum.SelfSparring(3, 40),
+        "max-in-p": jaxrum.MaxInP(40, [[-place, place % 2] for place in range(len(ITEMS))]),
         "own": own.Champion(3),
         "own-subclass": own.Hasty(0.1, sigma=0.5),
     }
@@ -166,10 +224,9 @@ def store(folder):
         (folder / name).write_text(text)
     for name in ("rankings", "stars"):
         jaxrum.fit(folder / f"{name}.csv").save(folder / f"{name}.json")
+    jaxrum.fit(folder / "priced.csv", features="price", position=True).save(folder / "priced.json")
     Study.load(folder / "study.toml").run(folder / "study")
     study_of_objects(own).run(folder / "objects")
-    for lock in folder.glob("*/.lock"):
-        lock.unlink()
     expected = {
         name: store_live_run(folder / f"live/{name}.json", algorithm)
         for name, algorithm in live_algorithms(own).items()

@@ -41,7 +41,6 @@ def store(folder):
     fit.save(folder / "model.json")
     (folder / "study.toml").write_text(STUDY)
     summary = Study.load(folder / "study.toml").run(folder / "study")
-    (folder / "study/.lock").unlink(missing_ok=True)
     algorithms = {
         "seq-pb": jaxrum.SeqPB(4, 0.2, 0.1, budget=30, schedule="equal"),
         "race": jaxrum.Race(4, 1, 0.1),

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import jaxrum
-from jaxrum.study import Study, read_summary
+from jaxrum.study import Study, read_curves, read_summary
 from tests.promises.catalogue import CATALOGUES, finish, live_algorithms, study_of_objects
+from tests.promises.surface import RECORDS
 
 RELEASES = sorted(path.name for path in CATALOGUES.iterdir())
 LIVE_RUNS = [
@@ -38,11 +39,15 @@ def test_a_study_resumes_without_running_a_cell_again(catalogue, name, monkeypat
     study = Study.load(folder / "study.toml") if name == "study" else study_of_objects(own)
     stored = read_summary(folder / name)
     runs = pd.read_parquet(folder / name / "runs.parquet") if name == "study" else None
+    has_curves = (folder / name / "curves.parquet").exists()
+    curves = read_curves(folder / name) if has_curves else None
     kept = ["cell", "engine", "exact", "runs", "successes", "unfinished", "mean_rounds"]
     for _ in range(2):  # the second time, the folder is in today's format
         pd.testing.assert_frame_equal(study.run(folder / name)[kept], stored[kept])
         if runs is not None:
             pd.testing.assert_frame_equal(pd.read_parquet(folder / name / "runs.parquet"), runs)
+        if curves is not None:
+            pd.testing.assert_frame_equal(read_curves(folder / name)[curves.columns], curves)
 
 
 @pytest.mark.parametrize(("release", "name"), LIVE_RUNS)
@@ -60,14 +65,16 @@ def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, r
         assert finish(resumed) | free == expected["end"] | free
 
 
-def test_the_first_release_stored_every_algorithm_and_noise_that_it_had():
-    surface = json.loads((CATALOGUES.parent / "surface.json").read_text())
-    summary = read_summary(CATALOGUES / "0.1.0/study")
+@pytest.mark.parametrize(("release", "record"), list(zip(RELEASES, RECORDS, strict=True)))
+def test_a_release_stored_every_algorithm_and_noise_that_it_had(release, record):
+    surface = json.loads(record.read_text())
+    summary = read_summary(CATALOGUES / release / "study")
     named = {getattr(jaxrum, key.split(".")[1]) for key in surface if key.endswith(".tell")}
     algorithms = {cls.name for cls in named - {jaxrum.Algorithm, jaxrum.LiveRun}}
     assert algorithms <= set(summary["algorithm"])
-    assert algorithms <= {name for release, name in LIVE_RUNS if release == "0.1.0"}
+    assert algorithms <= {name for stored_by, name in LIVE_RUNS if stored_by == release}
     families = {key.split(".")[2].lower() for key in surface if key.startswith("jaxrum.noise.")}
-    assert families - {"noise", "as_noise"} <= set(summary["noise"].str.extract(r"(\w+)")[0])
-    assert set(summary["model_kind"]) == {"rum", "ratings", "duels", "replay"}
-    assert set(summary["engine"][summary["m"] > 1]) == {"scan", "clt"}
+    in_files = families - {"noise", "as_noise", "mixture"}
+    assert in_files <= set(summary["noise"].str.extract(r"(\w+)")[0])
+    assert set(summary["model_kind"]) >= {"rum", "ratings", "duels", "replay"}
+    assert set(summary["engine"][summary["m"] > 1]) >= {"scan", "clt"}

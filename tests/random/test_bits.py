@@ -3,12 +3,12 @@ import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from jaxrum._random import draws, polynomials
 from jaxrum._random.bits import Stream, derive, threefry, threefry_2x32, uniform32, uniform64
 from jaxrum._util.precision import float64
-from tests.agreement import assert_binomial, assert_fits
+from tests.agreement import FALSE_ALARM_RATE, assert_binomial, assert_fits
 
 PI = "243f6a88 85a308d3 13198a2e 03707344", "a4093822 299f31d0 082efa98 ec4e6c89"
 KEY = np.array([0, 7], np.uint32)
@@ -135,3 +135,9 @@ def test_with_nothing_allowed_any_position_is_chosen():
 def test_descending_is_a_stable_sort(n):
     values = np.random.default_rng(0).integers(0, 5, n).astype(float)
     np.testing.assert_array_equal(draws.descending(values), np.argsort(-values, kind="stable"))
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 1), (1, 7), (2.5, 40), (3e8, 7e8)])
+def test_beta_draws_have_scipys_distribution(a, b):
+    drawn = jax.jit(draws.beta)(jax.random.key(0), np.full(500_000, float(a)), float(b))
+    assert stats.kstest(drawn, stats.beta(a, b).cdf).pvalue > FALSE_ALARM_RATE

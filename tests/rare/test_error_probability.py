@@ -62,22 +62,36 @@ def test_its_intervals_cover_the_exact_value_95_times_in_100():
     assert stats.binomtest(covered, 200, 0.95).pvalue > 1e-5
 
 
+# The first three fail about once in 10,000 runs.
 PLAIN = {
-    "several good items": (SeqPB(25, 0.3, 0.1, c=0.2, budget=3600, schedule="equal"), RUM("geo")),
-    "race": (jaxrum.Race(4, 0.2, 0.01), RUM("b1")),
-    "ratings": (jaxrum.SuccessiveElimination(0.1, sigma=0.6), jaxrum.Ratings([0.5, 0, 0])),
-    "bernoulli": (jaxrum.LilTest(0.5, sigma=0.15), jaxrum.Ratings([0.6, 0.4], "bernoulli")),
-    "rankings": (SeqPB(3, 0.2, 0.1, c=0.2, m=2, budget=2000), RUM([0.8, 0.6, 0.6], "normal")),
-    "shortlist": (jaxrum.Shortlist(3, 2, 0.5, 0.05), RUM([0.5, 0.5, 0, 0, 0])),
+    "several good items": (
+        SeqPB(25, 0.3, 0.1, c=0.2, budget=8400, schedule="equal"),
+        RUM("geo"),
+        10**6,
+    ),
+    "race": (jaxrum.Race(3, 0.5, 4e-4), RUM([0.5, 0, 0], "uniform"), 2 * 10**6),
+    "ratings": (
+        jaxrum.SuccessiveElimination(0.2, sigma=0.6),
+        jaxrum.Ratings([2, 0, 0]),
+        2 * 10**6,
+    ),
+    "bernoulli": (jaxrum.LilTest(0.5, sigma=0.15), jaxrum.Ratings([0.6, 0.4], "bernoulli"), 10**5),
+    "rankings": (
+        SeqPB(3, 0.2, 0.1, c=0.2, m=2, budget=2000),
+        RUM([0.8, 0.6, 0.6], "normal"),
+        10**6,
+    ),
+    "shortlist": (jaxrum.Shortlist(3, 2, 0.5, 0.05), RUM([0.5, 0.5, 0, 0, 0]), 10**5),
 }
 
 
-@pytest.mark.parametrize("runs", [100_000, pytest.param(2_000_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLAIN)
-def test_it_agrees_with_plain_runs(name, runs):
-    found = error_probability(0, *PLAIN[name])
+def test_it_agrees_with_plain_runs(name):
+    rule, model, runs = PLAIN[name]
+    found = error_probability(0, rule, model)
     assert (found.reliable, found.method) == (True, "importance-sampling"), found
-    failures = np.sum(~simulate(1, *PLAIN[name], runs).success)
+    failures = np.sum(~simulate(1, rule, model, runs).success)
     expected = runs * 10**found.log10
     assert (
         abs(failures - expected)

@@ -101,6 +101,23 @@ def test_c_matches_closed_forms(noise, slope):
     assert 4 * found.c_theorem / (1 - 2 * found.c_theorem) == pytest.approx(slope)
 
 
+@pytest.mark.parametrize(
+    "noise",
+    [
+        *(f"{family}(loc=1, scale=2)" for family in ("gumbel", "exponential", "normal", "uniform")),
+        *("logistic", "frechet(shape=3)", "weibull(shape=0.5)", "gev(shape=0.2)"),
+    ],
+)
+def test_each_closed_form_is_what_the_search_finds(noise):
+    """A setting of the search, even at its default, passes over the closed form."""
+    for gap in (1e-3, 0.2, 1.5):
+        known, searched = min_ar(noise, gap), min_ar(noise, gap, steps=8)
+        assert known.value - 1 == pytest.approx(searched.value - 1, rel=1e-6)
+        assert known.where == searched.where
+        assert known.z == pytest.approx(searched.z, abs=1e-3, nan_ok=True)
+    assert fit_c(noise).slope == pytest.approx(fit_c(noise, steps=60).slope, rel=1e-6)
+
+
 @settings(max_examples=10)
 @given(shape=st.floats(1.05, 12), max_gap=st.floats(0.01, 3))
 def test_the_fitted_line_touches_the_bound_from_below(shape, max_gap):

@@ -36,8 +36,8 @@ def complexity_sums(model: Ratings | Duels, delta: float) -> ComplexitySums:
 
     Example:
         >>> sums = jaxrum.theory.complexity_sums(jaxrum.Ratings([1, 0.5]), delta=0.1)
-        >>> type(sums).__name__
-        'ComplexitySums'
+        >>> sums.gaps  # (2/0.5)²
+        16.0
 
     References:
         Nowak, "Picking Brains with Bandits" (2015).
@@ -66,7 +66,7 @@ def borda_lower_bound(model: Duels, delta: float) -> LowerBound:
 
     Example:
         >>> bound = jaxrum.theory.borda_lower_bound(jaxrum.Duels("p1(n=5)"), delta=0.1)
-        >>> bool(bound > 0)
+        >>> bound.rounds > 0
         True
 
     References:
