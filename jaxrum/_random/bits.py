@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, UInt32
+from jaxtyping import Array, ArrayLike, Float, UInt32
 
 from jaxrum._util.fusion import unfused
 
@@ -102,7 +102,7 @@ class Stream(NamedTuple):
     """The random bits of a set of rounds. The keys' leading axes broadcast against `rounds`."""
 
     key: UInt32[Array, "... 2"]
-    rounds: Int[Array, "..."]
+    rounds: Any
 
     def words(self, slot: ArrayLike = 0) -> Words:
         """Four words for each round. Different slots are independent."""

@@ -6,7 +6,7 @@ import abc
 import dataclasses
 import functools
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -44,10 +44,10 @@ class RatingsSoFar(NamedTuple):
         return self.sums / jnp.maximum(self.pulls, 1)
 
 
-def bernoulli_divergence(x: Array, y: Array) -> Array:
+def bernoulli_divergence(x: Array, y: Any) -> Array:
     """kl(x, y), accurate however close the two are."""
 
-    def term(p: Array, q: Array, excess: Array) -> Array:
+    def term(p: Array, q: Any, excess: Array) -> Array:
         return jnp.where(
             p > 0, p * log_ratio(jnp.maximum(p, 1e-300), jnp.maximum(q, 1e-300), excess), 0
         )

@@ -60,7 +60,8 @@ class RMED(RegretRule):
         )
 
     def ask(self, key: Array, state: RMEDState) -> Query:
-        return self._play(state.labels[state.pair], state.t, sum(_record(state, *state.pair)))
+        won, lost = _record(state, *state.pair)
+        return self._play(state.labels[state.pair], state.t, won + lost)
 
     def tell(self, key: Array, state: RMEDState, query: Query, tally: Array) -> RMEDState:
         (i, j), n, t = state.pair, len(state.labels), state.t + query.rounds[0]

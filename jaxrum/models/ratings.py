@@ -73,7 +73,8 @@ class Ratings(Model):
             raise JaxrumError("scale applies only to Gaussian ratings: leave it out")
         outside: Any = (self.means < 0) | (self.means > 1)
         if is_traced(outside):
-            self.means, outside = jnp.where(outside, jnp.nan, self.means), False
+            spoiled: Any = jnp.where(outside, jnp.nan, self.means)
+            self.means, outside = spoiled, False
         for item in np.flatnonzero(outside)[:1]:
             raise JaxrumError(
                 f"a Bernoulli mean must be in [0, 1], but item {item} has {self.means[item]}: "

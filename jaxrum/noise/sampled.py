@@ -96,7 +96,8 @@ def from_samples(noise: SampledNoise) -> Tabulated:
 
     spec = f"sampled(draws={len(samples)}, bandwidth={noise.bandwidth:.4g})"
     knots = np.r_[centres[::16], centres[0] - 30 * kernel, centres[-1] + 30 * kernel]
-    table, _ = tabulate(spec, np.r_[knots, np.linspace(centres[0], centres[-1], 16)], evaluate)
+    knots = np.r_[knots, np.linspace(centres[0], centres[-1], 16)]
+    (knots, log_odds, slopes), _ = tabulate(spec, knots, evaluate)
     sentence = (
         f"The noise is an approximation, smoothed from {len(samples):,} samples. Their own "
         "sampling error is not counted."
@@ -104,4 +105,6 @@ def from_samples(noise: SampledNoise) -> Tabulated:
     moments = samples.mean(), shrink**2 * blurred
     definition = f"{spec} {hashlib.sha256(samples.astype('<f8').tobytes()).hexdigest()}"
     top, whole_line = np.quantile(samples, TOP_LEVEL), (-math.inf, math.inf)
-    return Tabulated(*table, math.nan, top, whole_line, moments, spec, sentence, definition)
+    return Tabulated(
+        knots, log_odds, slopes, math.nan, top, whole_line, moments, spec, sentence, definition
+    )

@@ -164,4 +164,7 @@ def from_scipy(frozen: Any, spec: str) -> Tabulated:
     hazard = math.inf if high < math.inf else 0.0 if further < 0.97 * nearer else further
     sentence = f"The noise is a table of {spec}, which approximates its CDF to about {error:.0g}."
     definition = f"{spec} {np.round(frozen.ppf([0.1, 0.5, 0.9]), 6).tolist()}"
-    return Tabulated(*table, hazard, high, (low, high), moments, spec, sentence, definition)
+    knots, log_odds, slopes = table
+    return Tabulated(
+        knots, log_odds, slopes, hazard, high, (low, high), moments, spec, sentence, definition
+    )

@@ -85,7 +85,7 @@ def _figure(rows: pd.DataFrame, y_label: str) -> Figure:
     )
     for axes, (_, panel) in zip(figure.axes, rows.groupby("split", sort=False), strict=True):
         colours = dict.fromkeys(
-            line.get_color() for line in axes.get_lines() if line.get_ls() == "-"
+            line.get_color() for line in axes.get_lines() if line.get_linestyle() == "-"
         )
         for colour, (_, curve) in zip(colours, panel.groupby("noise", sort=False), strict=True):
             winner, pair = (curve[curve["m"] == m].iloc[0] for m in (1, 2))

@@ -52,10 +52,10 @@ def _measure(options: Options, name: str, instance: str, noise: str, delta: floa
 
 def run(out: Path, options: Options) -> None:
     for cell in tqdm(_cells(options), "Rare errors", unit=" cells", disable=None, leave=False):
-        stored(_path(out, options, *cell), lambda cell=cell: _measure(options, *cell))  # type: ignore[misc]
+        stored(_path(out, options, *cell), lambda cell=cell: _measure(options, *cell))
     for noise in NOISES[: 4 if options.full else 1]:
         path = _path(out, options, "shortest", noise)
-        stored(path, lambda noise=noise: shortening.measure(options.seed, noise, _runs(options)))  # type: ignore[misc]
+        stored(path, lambda noise=noise: shortening.measure(options.seed, noise, _runs(options)))
 
 
 def report(out: Path, options: Options) -> Report:

@@ -73,7 +73,8 @@ def objective(
 ) -> Objective:
     if key is None:
         assert isinstance(noise, Noise)
-        return Quadrature(noise, fineness)
+        # mypy takes the class for a dataclass, whereas Equinox keeps the inherited constructor.
+        return Quadrature(noise, fineness)  # type: ignore[call-arg, arg-type]
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
     if isinstance(noise, SampledNoise):
         return Smoothed(noise, key)
