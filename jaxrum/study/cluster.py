@@ -60,17 +60,27 @@ class Cluster:
     def collect(self) -> tuple[CellProgress, Piece, pa.Table | None] | None:
         if not self._running:
             return None
+        seconds_to_fetch = _SECONDS_BETWEEN_HEADCOUNTS
         while True:
-            # `wait` otherwise uses the process's default client.
-            with self._client.as_current(), contextlib.suppress(TimeoutError):
-                ready = distributed.wait(
-                    list(self._running), _SECONDS_BETWEEN_HEADCOUNTS, "FIRST_COMPLETED"
-                )
-                future, self._idle_since, self._has_worked = ready.done.pop(), None, True
-                break
+            if (future := self._first_done()) is not None:
+                self._idle_since, self._has_worked = None, True
+                try:
+                    # A worker that goes takes its results along, and Dask waits for another.
+                    piece, rows = future.result(seconds_to_fetch)
+                    return self._running.pop(future), piece, rows
+                except TimeoutError:
+                    if future.status == "error":  # the piece's own
+                        raise
+                    seconds_to_fetch *= 2  # it may only be large
             self._watch_workers()
-        piece, rows = future.result()
-        return self._running.pop(future), piece, rows
+
+    def _first_done(self) -> distributed.Future | None:
+        # `wait` otherwise uses the process's default client.
+        with self._client.as_current(), contextlib.suppress(TimeoutError):
+            futures = list(self._running)
+            ready = distributed.wait(futures, _SECONDS_BETWEEN_HEADCOUNTS, "FIRST_COMPLETED")
+            return ready.done.pop()
+        return None
 
     def _watch_workers(self) -> None:
         """Say when no worker can work, and give up if none has for long. The first may take any

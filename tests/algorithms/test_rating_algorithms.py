@@ -128,7 +128,7 @@ def test_capped_runs_count_neither_as_successes_nor_towards_the_rounds():
 
 @pytest.mark.parametrize("delta", [1e-12, 1e-3, 0.1, 0.5, 1])
 def test_the_inequalities_behind_lil_ucbs_guarantee(delta):
-    """The steps of the argument in docs/ratings-and-duels.md, for λ = 9 and β = 1."""
+    """The steps of the argument in docs/mathematics/ratings.md, for λ = 9 and β = 1."""
     omega = (delta / (math.sqrt(1 + delta) + 1)) ** 2 / (4 * plain.C_EPSILON)
     radius, t = jaxrum.radii.finite_lil, np.geomspace(1, 1e15, 200)
     error = 2 * plain.C_EPSILON * omega**1.01

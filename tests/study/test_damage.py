@@ -130,7 +130,12 @@ def test_a_study_of_the_first_release_grows_and_says_that_two_drew_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "message"), [("paused", "paused for want of memory"), ("gone", "jobs expire")]
+    ("trouble", "message"),
+    [
+        ("paused", "paused for want of memory"),
+        ("gone", "jobs expire"),
+        ("gone with a result", "jobs expire"),
+    ],
 )
 def test_dask_says_when_no_worker_can_work_and_stops_resumable(
     trouble, message, grid, small_pieces, monkeypatch, tmp_path
@@ -158,6 +163,14 @@ def test_dask_says_when_no_worker_can_work_and_stops_resumable(
                     worker.loop.add_callback(setattr, worker, "status", distributed.Status.paused)
             if trouble == "gone":
                 workers.scale(0)
+            if trouble == "gone with a result":
+                patch.setattr(distributed, "wait", wait_then_go)
+
+        def wait_then_go(*arguments, wait=distributed.wait):
+            ready = wait(*arguments)
+            workers.scale(0)
+            workers.sync(workers._correct_state)
+            return ready
 
         with (
             monkeypatch.context() as patch,

@@ -6,7 +6,7 @@ import pytest
 
 from jaxrum import theory
 
-PAGE = Path(__file__).parents[2] / "docs" / "audit.md"
+PAGE = Path(__file__).parents[2] / "docs/mathematics/audit.md"
 
 
 def test_minar_writes_strict_json_and_a_figure(cli, tmp_path):
