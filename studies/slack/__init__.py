@@ -14,7 +14,7 @@ from jaxrum.studies import Options, stored
 from jaxrum.studies.slack import shortening
 
 NOISES = ("gumbel", "normal", "uniform", "exponential")
-# The paper's instances, with ε at the smallest gap. The last two are slow.
+# The paper's instances, with ε at the best item's lead. The last two are slow.
 GAPS = {"b1": 0.2, "g1": 0.6, "geo": 0.1, "arith": 0.01}
 DELTAS = (0.1, 1e-3, 1e-6, 1e-9)
 _RUNS = 20_000
@@ -74,7 +74,7 @@ def report(out: Path, options: Options) -> Report:
         Table(
             "errors",
             table.rename(columns=headings),
-            "By importance sampling, with k = n/2, ε at the smallest gap, and Theorem 4's c. The "
+            "By importance sampling, with k = n/2, ε at the best's lead, and Theorem 4's c. The "
             "intervals are approximate. Quote only the rows that are reliable.",
             headline=True,
         )
