@@ -10,10 +10,15 @@ import pandas as pd
 _VECTOR = re.compile(r"\[*-?[\d.e-]+(?:[][, ]+-?[\d.e-]+){2,}\]*")
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, list | tuple | np.ndarray):
-        is_interval = len(value) == 2 and all(isinstance(end, numbers.Real) for end in value)
-        return (" to " if is_interval else " ").join(map(as_text, value))
+        if len(value) != 2 or not all(isinstance(end, numbers.Real) for end in value):
+            return " ".join(map(as_text, value))
+        # An interval's ends must not read alike.
+        width, size = abs(float(value[1]) - float(value[0])), max(map(abs, value))
+        if 0 < width < np.inf:
+            digits = max(digits, int(np.floor(np.log10(size)) - np.floor(np.log10(width))) + 1)
+        return " to ".join(as_text(end, digits) for end in value)
     if pd.isna(value):
         return "–"
     if isinstance(value, bool | np.bool_):
@@ -23,9 +28,9 @@ def as_text(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
     if 1000 <= abs(float(value)) <= 1e15:
-        return f"{value:,.0f}"
-    # A rate just short of 1 must not read as 1.
-    digits = 4 if not 0.999 < value < 1 else 2 - int(np.floor(np.log10(1 - value)))
+        return f"{value:,.{max(0, digits - len(str(int(abs(value)))))}f}"
+    if 0.999 < value < 1:  # which must not read as 1
+        digits = max(digits, 2 - int(np.floor(np.log10(1 - value))))
     return f"{value:.{min(digits, 16)}g}".replace("inf", "∞")
 
 

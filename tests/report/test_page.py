@@ -220,3 +220,16 @@ def test_control_characters_never_reach_the_terminal(cli, tmp_path):
         done.stdout + done.stderr + str(jaxrum.simulate(0, jaxrum.SeqPB(2, 0.2, 0.1), model, 5))
     )
     assert done.returncode == 0 and not {"\x1b", "\x07"} & set(printed)
+
+
+@pytest.mark.parametrize(
+    ("interval", "text"),
+    [
+        ([-124.331, -124.268], "-124.33 to -124.27"),
+        ([-1124.331, -1124.268], "-1,124.33 to -1,124.27"),
+        ([0.41791, 0.48042], "0.4179 to 0.4804"),
+        ([2.0, float("inf")], "2 to ∞"),
+    ],
+)
+def test_the_ends_of_an_interval_never_read_alike(interval, text):
+    assert as_text(interval) == text
