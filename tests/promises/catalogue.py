@@ -102,7 +102,7 @@ cases = [
 ]
 
 [[grid]]
-k = 4
+k = 3
 epsilon = 0.2
 delta = 0.1
 c = 0.1
@@ -119,7 +119,7 @@ cases = [
     { utilities = "b1", nests = [0, 0, 0, 0, 1, 1, 1, 1], correlation = 0.5 },
     { utilities = "b1", choice_model = "own_parts:Careless(lapse=0.3)" },
     { utilities = "b1", noise = "scipy.t(df=5)" },
-    { model = "priced.json", k = 2 },
+    { model = "priced.json" },
 ]
 
 [[grid]]

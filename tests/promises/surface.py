@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import re
 from pathlib import Path
 
 import typer
@@ -30,6 +31,9 @@ RESULTS = {
     *("InstanceMinAR", "WorstContext", "Estimate", "ComplexitySums"),
     *("AlgorithmComparison", "Curve", "ErrorEstimate", "SuccessGradient", "WorstInstance"),
 }
+# The members by which the layers talk to each other, which the API reference leaves out too.
+_SITE = (Path(__file__).parents[2] / ".mkdocs.yml").read_text()
+BETWEEN_LAYERS = set(re.findall(r"\w+", re.search(r'"!\^\((.*?)\)', _SITE, re.DOTALL)[1]))
 
 
 def parameters(function):
@@ -51,7 +55,7 @@ def parameters(function):
 def members(cls):
     """Public fields, properties and methods, but for those that the class inherits from afar."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    hidden = {field.name for field in fields if not field.repr}
+    hidden = {field.name for field in fields if not field.repr} | BETWEEN_LAYERS
     for base in reversed(cls.__mro__):
         if base.__module__.startswith("jaxrum"):
             for name in (*vars(base), *inspect.get_annotations(base)):
