@@ -3,12 +3,15 @@
 import base64
 import contextlib
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -68,6 +71,16 @@ def look(index: int) -> dict[str, Any]:
 def spans_widely(values: Any) -> bool:
     """Whether these call for a logarithmic axis."""
     return bool(values.min() > 0 and values.max() >= 8 * values.min())
+
+
+def label_log_x(axes: Axes) -> None:
+    """Over a decade or two, Matplotlib labels minor ticks too, and they run into each other."""
+    low, high = axes.get_xlim()
+    if axes.get_xscale() == "log" and high < 100 * low:
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+        every = math.inf, math.inf
+        axes.xaxis.set_major_formatter(ticker.LogFormatterSciNotation(minor_thresholds=every))
+        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def plain(text: object) -> str:

@@ -172,6 +172,8 @@ def _mark_x(axes: Axes, places: np.ndarray, names: pd.Index | None) -> None:
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.tick_params(axis="x", which="minor", length=0)
+    else:
+        plotting.label_log_x(axes)
 
 
 def _are_apart(axes: Axes, places: np.ndarray) -> bool:

@@ -63,6 +63,8 @@ class AlgorithmComparison:
         notes = [
             f"{first.runs:,} runs, with 95% intervals. Differences are from {name}, run by run."
         ]
+        if first.curve:
+            notes.append(f"Regret is summed over the first {first.curve.rounds[-1]:,} rounds.")
         for name, result in self.results.items():
             if result.to_dict()["exceeds_delta"]:
                 notes.insert(0, f"The measured error of {name} is significantly above its delta.")

@@ -43,6 +43,7 @@ def draw(results: Mapping[str, Any], path: str | Path | None, ax: Any, y: Any) -
         if name == "regret":
             _lower_bound(axes, results)
         axes.set(xlabel="rounds", ylabel=_LABELS[name])
+        plotting.label_log_x(axes)
         if ax is None and "rounds" not in names:
             axes.label_outer()
     lines = {line.get_label(): line for axes in given for line in axes.get_lines()}

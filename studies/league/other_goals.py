@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+import jaxrum
 from jaxrum.report import Plot, Section, Table, curves
 from jaxrum.studies import Options
 from jaxrum.studies.league.fixtures import DELTA
@@ -13,6 +15,7 @@ from jaxrum.study import Study, read_curves, read_summary
 _RUNS, _HORIZON = 10_000, 10_000
 _CHECKPOINTS = [10, 30, 100, 300, 1000, 3000, _HORIZON]
 _PAC = {"k": 4, "epsilon": 0.2, "delta": DELTA}
+_MATRIX = [[0.5 + 0.05 * (j - i) for j in range(8)] for i in range(8)]
 _RATERS = ("successive-elimination", "lil-ucb", "kl-lucb", "track-and-stop", "top-two")
 _DUELLISTS = ("rucb", "rmed", "double-thompson", "self-sparring(k=2)")
 _CAPTIONS = {
@@ -25,7 +28,6 @@ _CAPTIONS = {
 
 
 def _studies(options: Options) -> dict[str, Study]:
-    matrix = [[0.5 + 0.05 * (j - i) for j in range(8)] for i in range(8)]
     linear = {"features": "random-sphere(n=200, d=5, length=3)", "budget": _HORIZON}
     three = _PAC | {"utilities": [0.8] * 3 + [0.6] * 13}
     sizes = [8, 50, 200, *[2000, 20_000] * options.full]
@@ -46,7 +48,7 @@ def _studies(options: Options) -> dict[str, Study]:
             ],
             0.05,
         ),
-        "regret": ([{"matrix": matrix, "budget": _HORIZON, "algorithm": list(_DUELLISTS)}], 0.05),
+        "regret": ([{"matrix": _MATRIX, "budget": _HORIZON, "algorithm": list(_DUELLISTS)}], 0.05),
         "features": ([linear | {"algorithm": ["max-in-p", "self-sparring(k=2)"]}], 0.002),
     }
     return {
@@ -80,10 +82,16 @@ def _blocks(folder: Path, caption: str) -> list[Table | Plot]:
         )
         last = points[points["rounds"] == _HORIZON][["algorithm", "runs", "regret", "regret_se"]]
         figure = curves(points, "rounds", "regret", series="algorithm", y_label="cumulative regret")
+        caption_of_plot = "Bars are 95% intervals."
+        if folder.name == "regret":
+            figures = jaxrum.RUCB(_HORIZON).figures(jaxrum.Duels(_MATRIX))
+            bound = figures["regret_lower_bound_per_log"] * np.log(_CHECKPOINTS)
+            figure.axes[0].plot(_CHECKPOINTS, bound, color="black", lw=0.8, ls="--")
+            caption_of_plot += " The dashed line is the lower bound, which is only asymptotic."
         table = last.rename(columns={"regret_se": "standard error"})
         return [
             Table(folder.name, table, f"{caption} Regret at {_HORIZON:,} rounds.", headline=True),
-            Plot(folder.name, figure, "Bars are 95% intervals."),
+            Plot(folder.name, figure, caption_of_plot),
         ]
     names = {
         "mean_rounds": "mean rounds",

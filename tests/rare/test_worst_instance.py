@@ -28,6 +28,16 @@ def test_the_gradient_for_two_items_is_the_exact_one(noise, chance):
     assert found.standard_error.max() < 0.02 * slope
 
 
+def test_the_gradients_standard_error_is_the_exact_one():
+    """Its own error is under 1% at these runs, so 5% gives no false alarm to speak of."""
+    found = success_gradient(0, SeqPB(2, 0.01, 0.1, c=1, budget=51), RUM([0.1, 0]), 100_000)
+    wins, chance = np.arange(52), special.expit(0.1)
+    law = stats.binom.pmf(wins, 51, chance)
+    terms = ((wins > 25) - law[26:].sum()) * (wins - 51 * chance)
+    exact = np.sqrt((law @ terms**2 - (law @ terms) ** 2) / 100_000)
+    assert found.standard_error == pytest.approx([exact, exact], rel=0.05)
+
+
 def test_the_gradient_for_eight_items_matches_finite_differences():
     rule = SeqPB(4, 0.2, 0.1, c=0.2, budget=150, schedule="equal")
     utilities, runs, step = np.array([0.8, 0.7, 0.5, 0.5, 0.45, 0.4, 0.3, 0.0]), 400_000, 0.03

@@ -151,3 +151,20 @@ def test_the_table_and_the_figure_keep_names_as_text(compared, tmp_path):
     assert [text.get_text() for text in figure.legends[0].get_texts()] == [r"50% & \$more_", "Race"]
     axes = Figure().subplots()
     assert compared.results["Race"].plot(ax=axes, y="rounds") is axes.figure and axes.get_lines()
+
+
+def test_the_standard_errors_of_a_curve_are_those_of_a_sample():
+    values = np.array([[0.5], [2.0], [7.25]])
+    curve = CurveSums.of(Points(values > 1, values, 3 * values)).curve(np.array([10]))
+    assert curve.simple_regret_se == pytest.approx(stats.sem(values))
+    assert curve.regret_se == pytest.approx(3 * stats.sem(values))
+
+
+def test_the_labels_of_a_short_logarithmic_axis_do_not_overlap():
+    figure = simulate(0, jaxrum.Race(4, 0.2, 0.1), RUM("b1"), 2000).plot()
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    labels = [label for label in axes.get_xticklabels(which="both") if label.get_text()]
+    boxes = [label.get_window_extent() for label in labels]
+    assert axes.get_xscale() == "log" and len(boxes) > 1
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * len(boxes)
