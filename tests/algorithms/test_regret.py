@@ -25,7 +25,7 @@ T = 10_000
 EIGHT = Duels(0.5 + 0.05 * (np.arange(8) - np.arange(8)[:, None]))
 
 
-@pytest.mark.parametrize("runs", [100, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "mean", "error"),
     [
@@ -36,8 +36,8 @@ EIGHT = Duels(0.5 + 0.05 * (np.arange(8) - np.arange(8)[:, None]))
     ],
     ids=["rmed", "rucb", "double-thompson", "self-sparring"],
 )
-def test_the_regret_on_eight_items_is_the_known_one(rule, mean, error, runs):
-    result = simulate(0, rule, EIGHT, runs, checkpoints=[T])
+def test_the_regret_on_eight_items_is_the_known_one(rule, mean, error):
+    result = simulate(0, rule, EIGHT, 1000, checkpoints=[T])
     assert set(result.rounds) == {T} and result.success_rate > 0.95
     assert abs(result.curve.regret[0] - mean) < 3 * np.hypot(error, result.curve.regret_se[0])
     assert result.figures["regret_lower_bound_per_log"] == pytest.approx(12.712, abs=5e-4)

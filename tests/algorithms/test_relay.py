@@ -30,6 +30,7 @@ def rule_for(size, k=4, delta=DELTA, m=1):
     return Relay(k, EPSILON, delta, m) if size == 1 else Shortlist(k, size, EPSILON, delta, m)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 3])
 @pytest.mark.parametrize(
     ("noise", "m"),
@@ -87,13 +88,14 @@ def test_attempt_r_certifies_at_its_own_share_of_delta(attempt):
         assert [bool(rule.done(state)) for state in after] == [False, True]
 
 
-def test_a_hand_over_forgets_the_old_rounds():
-    rule = jaxrum.Experiment(Relay(2, EPSILON, DELTA), RUM([0, 0])).algorithm
+def test_a_hand_over_forgets_the_old_rounds_and_certificates():
+    rule = jaxrum.Experiment(Relay(3, EPSILON, DELTA), RUM([0, 0, 0])).algorithm
     with float64():
         key, rule = jax.random.key(0), jax.device_put(widen(rule))
-        state = rule.init(key, 2)._replace(step=np.int32(1))
-        after = rule.tell(key, state, None, np.array([[10, 100]]))
+        state = rule.init(key, 3)._replace(step=np.int32(1))
+        after = rule.tell(key, state, None, np.array([[100, 0, 300]]))
         assert after.order.tolist() == state.order.tolist()[::-1]
+        assert not after.certified.any()  # the old candidate had beaten the middle item
         assert (after.attempt, after.wins.sum() + after.defeats.sum()) == (2, 0)
 
 

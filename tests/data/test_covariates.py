@@ -126,6 +126,7 @@ def test_long_and_wide_choices_give_the_conditional_logit():
         )
 
 
+@pytest.mark.slow
 def test_clustered_intervals_cover_where_plain_ones_do_not():
     """The rates rest on 1,600 intervals, whose mean has a standard error of about 0.007."""
     limit = fit(battles(0, 100_000, 4, effect=1.5)).utilities

@@ -44,6 +44,7 @@ def test_one_long_duel_has_the_binomial_tail(model, chance, budget):
     )
 
 
+@pytest.mark.slow
 def test_it_matches_the_exact_sums(shared):
     for row in csv.DictReader((shared / "reference" / "rare_errors.csv").read_text().splitlines()):
         numbers = (float(row[key]) for key in ("k", "epsilon", "delta", "c"))
@@ -53,6 +54,7 @@ def test_it_matches_the_exact_sums(shared):
         assert found.reliable and found.log10 == pytest.approx(float(row["log10_error"]), abs=0.05)
 
 
+@pytest.mark.slow
 def test_its_intervals_cover_the_exact_value_95_times_in_100():
     truth, model = exact_log10(10_001, special.expit(0.2)), RUM([0.8, 0.6])
     ends = np.array(
@@ -99,6 +101,7 @@ def test_it_agrees_with_plain_runs(name):
     )
 
 
+@pytest.mark.slow
 def test_race_at_a_billionth_is_measured_to_a_tenth():
     found = error_probability(0, jaxrum.Race(4, 0.2, 1e-9), RUM("b1"))
     low, high = found.log10_interval

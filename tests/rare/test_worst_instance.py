@@ -13,6 +13,7 @@ from jaxrum import RUM, JaxrumError, SeqPB, simulate, success_gradient, worst_in
 Z = 4.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "chance"),
     [
@@ -38,6 +39,7 @@ def test_the_gradients_standard_error_is_the_exact_one():
     assert found.standard_error == pytest.approx([exact, exact], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_gradient_for_eight_items_matches_finite_differences():
     rule = SeqPB(4, 0.2, 0.1, c=0.2, budget=150, schedule="equal")
     utilities, runs, step = np.array([0.8, 0.7, 0.5, 0.5, 0.45, 0.4, 0.3, 0.0]), 400_000, 0.03

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import pytest
 
 import jaxrum
+from jaxrum._random import draws
+from jaxrum._util.precision import float64, widen
 from jaxrum.algorithms import catalogue
 from jaxrum.protocol.algorithm import Workload
 
@@ -29,16 +31,40 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize("spec", [*catalogue.built_in(), *VARIANTS])
-def test_a_built_in_algorithm_keeps_the_contract(spec):
+def built(spec):
+    """The algorithm, and a number of items that suits it."""
     name = spec.partition("(")[0]
     parameters = inspect.signature(catalogue.built_in()[name]).parameters.values()
     settings = {p.name: REQUIRED[p.name] for p in parameters if p.default is p.empty}
     settings = {key: value for key, value in settings.items() if f"({key}=" not in spec}
-    # A sound algorithm fails once in a million checks.
-    jaxrum.check_algorithm(
-        catalogue.build(spec, settings), 2 if name == "lil-test" else 7, steps=40
-    )
+    return catalogue.build(spec, settings), 2 if name == "lil-test" else 7
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", [*catalogue.built_in(), *VARIANTS])
+def test_a_built_in_algorithm_keeps_the_contract(spec):
+    jaxrum.check_algorithm(*built(spec), steps=40)  # a sound one fails once in a million checks
+
+
+@pytest.mark.parametrize("spec", ["top-two", "kl-lucb", "rucb", "double-thompson"])
+def test_a_rule_that_draws_several_times_in_a_step_never_uses_a_key_twice(spec, monkeypatch):
+    rule, n = built(spec)
+    is_rating = rule.feedback.k == 1
+    model = jaxrum.Ratings(range(n)) if is_rating else jaxrum.RUM(range(n))
+    rule, used = jaxrum.Experiment(rule, model).algorithm, []
+
+    class Watched:
+        def __getattr__(self, name):
+            return lambda key, *rest: used.append(key) or getattr(draws, name)(key, *rest)
+
+    def step(rule, key):
+        state = rule.init(key, n)
+        monkeypatch.setattr(inspect.getmodule(type(rule)), "draws", Watched())
+        return rule.choose(key, state) if is_rating else rule.ask(key, state)
+
+    with float64():
+        jax.eval_shape(step, widen(rule), jax.random.key(0))
+    assert len(set(map(id, used))) == len(used) > 2
 
 
 class Sound(jaxrum.Algorithm):

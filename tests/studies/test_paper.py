@@ -51,6 +51,7 @@ def verdicts(rows):
     return {row["claim"]: row["verdict"] for row in rows}
 
 
+@pytest.mark.slow
 def test_the_cells_are_the_papers(plant):
     cells = {name: study.dry_run() for name, study in figure_2.studies(Options(full=True)).items()}
     for name, rows in cells.items():

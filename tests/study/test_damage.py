@@ -129,6 +129,7 @@ def test_a_study_of_the_first_release_grows_and_says_that_two_drew_it(tmp_path):
     pd.testing.assert_frame_equal(after[after["run"] < 50].reset_index(drop=True), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [

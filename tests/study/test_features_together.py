@@ -105,6 +105,7 @@ PAIRS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "model"), PAIRS)
 def test_each_new_algorithm_runs_in_a_study_on_each_kind_of_model(rule, model, tmp_path):
     grid = {"model": MODELS[model](), "algorithm": rule, "checkpoints": [1, 3000]}
@@ -119,6 +120,7 @@ def test_the_rules_for_ratings_run_on_replayed_stars(rule):
     assert jaxrum.simulate(0, rule, stars, 20).success.all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", CHOOSERS + RATERS, ids=lambda rule: rule.name)
 def test_each_new_algorithm_runs_with_real_judges_and_is_saved(rule, tmp_path):
     run = jaxrum.LiveRun(0, rule if rule in CHOOSERS else type(rule)(0.1, sigma=0.5), list("dacb"))

@@ -69,6 +69,7 @@ def test_one_core(mixed, serial, python, tmp_path):
     assert_same_tables(tmp_path, serial)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_killed_three_times(mixed, serial, python, simulated, tmp_path):
     stored = [0]
@@ -103,6 +104,7 @@ def test_ctrl_c_keeps_every_finished_piece(mixed, serial, small_pieces, monkeypa
     assert_same_tables(tmp_path, serial)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("room", [1, 9, -4, -3, -2])
 def test_a_disk_that_fills_at_any_write(room, mixed, serial, monkeypatch, tmp_path):
     """`room` is how many files fit, counted from the end if it is negative."""
@@ -148,6 +150,7 @@ def test_a_second_process_is_turned_away(mixed, cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] in ([], [".lease"])
 
 
+@pytest.mark.slow
 def test_dask_with_a_worker_killed(mixed, serial, small_pieces, simulated, monkeypatch, tmp_path):
     distributed, psutil = map(pytest.importorskip, ("distributed", "psutil"))
     add, added = checkpoint.Checkpoint.add, []

@@ -101,6 +101,7 @@ def test_c_matches_closed_forms(noise, slope):
     assert 4 * found.c_theorem / (1 - 2 * found.c_theorem) == pytest.approx(slope)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "noise",
     [

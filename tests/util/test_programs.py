@@ -55,6 +55,7 @@ def test_programs_that_read_different_arguments_are_not_taken_for_each_other(cac
     assert call(Effort.QUICK, lambda a, b: 2 * b, a, b) == 20
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing_and_a_damaged_program_is_replaced(python, tmp_path):
     def run(folder):
         done = python("-c", SIMULATE, env={"JAXRUM_CACHE_DIR": str(folder)})
