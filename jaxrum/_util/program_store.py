@@ -5,6 +5,7 @@ only if all of its code is jaxrum's own. Any other is traced, and found by its l
 """
 
 import contextlib
+import copyreg
 import dataclasses
 import functools
 import hashlib
@@ -24,6 +25,7 @@ import jaxlib
 import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
+from jax.experimental.layout import Layout
 
 BYTE_LIMIT = 500 * 10**6
 
@@ -32,6 +34,9 @@ _DIGEST_BYTES = 32
 # These call back into Python, or into libraries that only lowering sets up.
 _NEEDS_THIS_PROCESS = re.compile(r"custom_call @\w*(callback|lapack|blas|solver)")
 _IRRELEVANT_SETTINGS = re.compile("cache|log|traceback|dump")
+
+# JAX 0.12 compares this marker by identity but pickles a copy, which loops then refuse as a carry.
+copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
 class Executable(NamedTuple):

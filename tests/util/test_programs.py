@@ -38,6 +38,16 @@ def double(x):
     return 2 * x
 
 
+def test_what_a_stored_program_returns_can_be_carried_through_a_new_loop(cache):
+    def count_up(x):
+        return jax.lax.while_loop(lambda x: x[0] < 5, lambda x: x.at[0].add(1), x)
+
+    call(Effort.QUICK, double, np.ones(2, np.int32))
+    programs._kept.clear()
+    loaded = call(Effort.QUICK, double, np.ones(2, np.int32))
+    assert call(Effort.QUICK, count_up, loaded).tolist() == [5, 2]
+
+
 def test_the_programs_in_memory_and_on_disk_are_bounded(cache, monkeypatch):
     monkeypatch.setattr(programs, "PROGRAM_LIMIT", 4)
     call(Effort.QUICK, double, np.ones(1, np.float32))
