@@ -96,6 +96,7 @@ class ScoredRounds(RoundSampler):
 
     def _scores(self, subsets: Array, mask: Any, stream: Stream, *, narrow: bool) -> Array:
         """``[k, rounds, lanes]``."""
+        subsets = subsets.astype(jnp.int32)  # a narrow trace has no int64
 
         def as_rows() -> Array:
             keys = round_keys(stream)

@@ -102,7 +102,7 @@ def from_samples(noise: SampledNoise) -> Tabulated:
         f"The noise is an approximation, smoothed from {len(samples):,} samples. Their own "
         "sampling error is not counted."
     )
-    moments = samples.mean(), shrink**2 * blurred
+    moments = float(samples.mean()), float(shrink**2 * blurred)
     definition = f"{spec} {hashlib.sha256(samples.astype('<f8').tobytes()).hexdigest()}"
     top, whole_line = np.quantile(samples, TOP_LEVEL), (-math.inf, math.inf)
     return Tabulated(

@@ -38,6 +38,7 @@ def test_one_sample_at_a_time_they_take_the_known_rounds(rule, heuristic, mean, 
     assert result.mean_rounds == pytest.approx(published or result.mean_rounds, rel=0.07)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("family", ["bernoulli", "gaussian"])
 def test_the_defaults_keep_delta_and_stay_above_the_lower_bound(rule, family):

@@ -24,6 +24,7 @@ def errs_more_than(result, delta):
     return stats.binom.sf(result.to_dict()["errors"] - 1, result.runs, delta) < FALSE_ALARM_RATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "k", "m"),
     [
@@ -51,6 +52,7 @@ class Hasty(Race):
         return eqx.tree_at(lambda race: race.bets.threshold, race, race.bets.threshold / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "k"), [(2, 2), (8, 4)])
 def test_that_check_fails_a_lowered_threshold(n, k):
     models = (RUM(build(n)) for build in HOSTILE.values())

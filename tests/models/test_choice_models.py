@@ -171,6 +171,7 @@ def test_bad_input_names_its_cause(build, message):
         build()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["gumbel", "normal", "exponential"])
 @pytest.mark.parametrize("ranking", ["joint", "successive"])
 def test_counts_draws_rankings_exactly_at_any_number_of_rounds(noise, ranking):

@@ -24,6 +24,7 @@ def by_scipy(law, utilities, m, i, j):
     return integrate.quad(integrand, *ends, points=inside, epsabs=1e-13, limit=400)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise", "law"), [("normal", stats.norm()), ("uniform", stats.uniform())])
 def test_the_clt_engines_mean_matches_scipy_on_the_quick_rule(noise, law):
     model, (k, m) = RUM("arith", noise), (50, 25)

@@ -44,6 +44,7 @@ def two_modes(distance):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["scan", "auto"])
 @pytest.mark.parametrize("distance", [10, 30, 100])
 def test_modes_far_apart_are_drawn_right(distance, engine):
@@ -52,6 +53,7 @@ def test_modes_far_apart_are_drawn_right(distance, engine):
     assert_fits(wins.sum(axis=0), np.r_[two_modes(distance), [(1 - two_modes(distance)) / 3] * 3])
 
 
+@pytest.mark.slow
 def test_modes_a_hundred_apart_do_not_blame_the_density():
     try:
         found = jaxrum.min_ar(TwoModes(100), 0.2)
@@ -63,6 +65,7 @@ def test_modes_a_hundred_apart_do_not_blame_the_density():
         assert found.value == pytest.approx((1 + ahead) / (2 - ahead), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::jaxrum.JaxrumWarning")
 @pytest.mark.parametrize("kind", ["own", "mixture"])
 def test_a_faint_far_mode_is_found_or_the_result_is_not_verified(kind):
@@ -74,6 +77,7 @@ def test_a_faint_far_mode_is_found_or_the_result_is_not_verified(kind):
     assert found.value < 1.0001 or not found.verified
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["scan", "counts"])
 @pytest.mark.parametrize(
     "law", [stats.t(4), stats.skewnorm(3, scale=2), stats.beta(2, 5)], ids=lambda law: law.dist.name
@@ -119,6 +123,7 @@ def test_a_users_noise_has_moments_by_quadrature():
     assert TwoModes(4).moments() == pytest.approx((2, 5), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_samples_serve_as_a_noise_and_are_labelled():
     noise = SampledNoise(np.random.default_rng(0).gumbel(size=50_000))
     model = RUM([1, 0], noise)
@@ -146,6 +151,7 @@ def test_bad_input_names_its_cause(build, message):
         build()
 
 
+@pytest.mark.slow
 def test_a_mixture_can_be_optimised_through():
     def bound(weight):
         return jaxrum.min_ar(

@@ -50,6 +50,7 @@ def test_a_study_resumes_without_running_a_cell_again(catalogue, name, monkeypat
             pd.testing.assert_frame_equal(read_curves(folder / name)[curves.columns], curves)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "name"), LIVE_RUNS)
 def test_a_live_run_asks_the_same_next_question_and_runs_to_its_end(catalogue, release, name):
     folder, own = catalogue

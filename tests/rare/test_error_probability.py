@@ -147,6 +147,7 @@ def test_zero_is_reported_only_where_it_is_proved():
     assert 10**unseen.log10 == pytest.approx(stats.binomtest(0, 20_000).proportion_ci().high)
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_is_a_failure():
     rule = jaxrum.Race(4, 0.2, 0.1, max_rounds=1500)
     found, plain = error_probability(0, rule, RUM("b1"), 5000), simulate(1, rule, RUM("b1"))

@@ -53,6 +53,7 @@ def test_the_gradient_for_eight_items_matches_finite_differences():
         assert found.gradient[item] == pytest.approx(slope, abs=Z * error)
 
 
+@pytest.mark.slow
 def test_ratings_have_a_gradient_too():
     rule, means = jaxrum.NonAdaptive(1, sigma=0.1), np.array([0.4, 0.0])
     found = success_gradient(0, rule, jaxrum.Ratings(means))
@@ -63,6 +64,7 @@ def test_ratings_have_a_gradient_too():
     assert found.gradient[0] == pytest.approx((up.success_rate - down.success_rate) / 0.1, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_error_of_every_rival_exactly_behind():
     rule = SeqPB(4, 0.2, 0.1, c=0.2, budget=2238, schedule="equal")
     known = 1 - simulate(0, rule, RUM("b1"), 10**6).success_rate
@@ -72,6 +74,7 @@ def test_the_search_finds_the_error_of_every_rival_exactly_behind():
     assert "a search and not a proof" in str(found)
 
 
+@pytest.mark.slow
 def test_it_exposes_a_constant_that_is_far_too_large(cli):
     flags = "--n 8 --k 4 --epsilon 0.2 --delta 0.1 --c 10 --starts 2 --steps 8 --json"
     record = json.loads(cli("worst", *flags.split()).stdout)

@@ -35,6 +35,7 @@ def test_run_r_depends_on_the_key_and_r_alone(algorithm):
         assert (simulate(key, algorithm, B1, 3000, first_run=first).item != whole.item).any()
 
 
+@pytest.mark.slow
 def test_devices_and_global_float64_change_no_run_and_importing_changes_no_setting(python):
     script = """if True:
         import jax

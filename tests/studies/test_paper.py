@@ -95,6 +95,7 @@ def test_claims_that_are_true_hold_and_the_report_redraws(plant, cli, tmp_path):
     assert (other.returncode, "with seed 0" in other.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_claims_that_are_false_do_not_hold(plant, tmp_path):
     plant(lambda algorithm, model: 1e9 if model.n == 8 else 1000)
     found = replicate("paper", tmp_path, runs=2000).tables[0].rows["verdict"].tolist()

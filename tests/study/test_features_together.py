@@ -30,6 +30,7 @@ cases = [
 """
 
 
+@pytest.mark.slow
 def test_curves_resume_and_merge_and_are_those_of_simulate(write, cli, small_pieces, tmp_path):
     path = write(STUDY)
     assert cli("study", path, "--out", tmp_path / "grown", "--runs", 150).returncode == 0
@@ -114,6 +115,7 @@ def test_each_new_algorithm_runs_in_a_study_on_each_kind_of_model(rule, model, t
     assert 0 <= first < last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", RATERS, ids=lambda rule: rule.name)
 def test_the_rules_for_ratings_run_on_replayed_stars(rule):
     stars = jaxrum.data.replay([["item", "rating"], ["a", 1], ["a", 2], ["b", 5], ["b", 4]])

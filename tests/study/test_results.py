@@ -168,7 +168,7 @@ def test_the_manifest_says_how_the_study_was_made(grid, tmp_path):
     assert made["versions"]["numpy"] == np.__version__
     assert made["device"]
 
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
+    FORMAT._replace(version=3).write(tmp_path / "manifest.json", {})
     with pytest.raises(JaxrumError, match="version 3 of the format"):
         read_summary(tmp_path)
 

@@ -62,6 +62,7 @@ def stored_runs(study, folder):
     return Study.load(study).dry_run(folder)["stored_runs"].sum()
 
 
+@pytest.mark.slow
 def test_one_core(mixed, serial, python, tmp_path):
     script = "import sys, jaxrum; jaxrum.study.Study.load(sys.argv[1]).run(sys.argv[2], threads=1)"
     done = python("-c", script, mixed, tmp_path)
@@ -88,6 +89,7 @@ def test_killed_three_times(mixed, serial, python, simulated, tmp_path):
     assert_same_tables(tmp_path, serial)
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_every_finished_piece(mixed, serial, small_pieces, monkeypatch, cli, tmp_path):
     add, added = checkpoint.Checkpoint.add, []
 

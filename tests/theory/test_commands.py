@@ -9,6 +9,7 @@ from jaxrum import theory
 PAGE = Path(__file__).parents[2] / "docs/mathematics/audit.md"
 
 
+@pytest.mark.slow
 def test_minar_writes_strict_json_and_a_figure(cli, tmp_path):
     done = cli("minar", "--noise", "normal", "--gap", 0.1, "--json", "--plot", tmp_path / "z.svg")
     record = json.loads(done.stdout)

@@ -100,6 +100,7 @@ def test_two_formulas_are_enough_but_unverified():
     assert "tail_hazard" in str(fitted)
 
 
+@pytest.mark.slow
 def test_an_undeclared_heavy_tail_is_noticed():
     assert fit_c(Undeclared(cauchy=0.01)).slope == 0
     assert min_ar(Undeclared(cauchy=0.01), 0.5).value == 1

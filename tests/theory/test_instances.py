@@ -195,6 +195,7 @@ def test_the_bound_and_its_allocation_solve_the_enumerated_programme(utilities, 
     assert bound.rounds < searched.rounds < race.mean_rounds
 
 
+@pytest.mark.slow
 def test_a_longer_ranking_lowers_the_bound_and_the_relaxed_one_lies_below(monkeypatch):
     model = RUM("b1", "normal")
     winner, pair, full = (
