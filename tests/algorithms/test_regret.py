@@ -59,10 +59,19 @@ def test_features_cut_the_regret_to_under_a_fifth():
     assert "heuristic" in str(found.results["with"])
 
 
-@pytest.mark.parametrize("engine", ["scan", "counts"])
-@pytest.mark.parametrize("noise", ["gumbel", "normal"])
-def test_each_copy_of_an_item_scores_independently(noise, engine):
-    model, feedback = RUM([1, 0], noise), jaxrum.Feedback.top(3, repeats=True)
+@pytest.mark.parametrize(
+    ("model", "noise", "engine"),
+    [
+        *(
+            (RUM([1, 0], x), x, engine)
+            for x in ("gumbel", "normal")
+            for engine in ("scan", "counts")
+        ),
+        (jaxrum.Probit([1, 0], np.eye(2)), "normal", "scan"),
+    ],
+)
+def test_each_copy_of_an_item_scores_independently(model, noise, engine):
+    feedback = jaxrum.Feedback.top(3, repeats=True)
     query = jaxrum.Query(np.array([[[1, 0, 1]]]), np.array([[200_000]]))
     with jax.enable_x64(True):
         chosen = jaxrum.engines.choose(engine, model, feedback, jaxrum.Workload())

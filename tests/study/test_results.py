@@ -13,6 +13,7 @@ import pytest
 import jaxrum
 from jaxrum import JaxrumError, JaxrumWarning
 from jaxrum.study import Study, read_summary
+from jaxrum.study.folder import FORMAT
 
 B1 = jaxrum.RUM("b1")
 
