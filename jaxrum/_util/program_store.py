@@ -181,7 +181,7 @@ def _installation() -> str:
 
 
 def _describe(value: Any, inputs: set[int]) -> Any:
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
+    if isinstance(value, np.ndarray | np.generic | jax.Array | jax.ShapeDtypeStruct):
         if id(value) not in inputs:
             raise _NotOurs
         return value.shape, str(value.dtype)

@@ -5,12 +5,15 @@ same code runs as separate stages or as one fused loop.
 """
 
 import collections
+import contextlib
 import enum
 import functools
 import re
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -66,6 +69,8 @@ _EXACT_ON_FLOATS = re.compile(
 )
 
 _kept: collections.OrderedDict[Hashable, "_Program"] = collections.OrderedDict()
+_rehearsed: collections.deque[Hashable] = collections.deque(maxlen=PROGRAM_LIMIT // 4)
+_compilers: ContextVar[ThreadPoolExecutor | None] = ContextVar("compilers", default=None)
 _lock = threading.Lock()
 
 
@@ -85,15 +90,49 @@ def call(effort: Effort, function: Callable[..., Any], *arguments: Any, **static
     if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return function(*jax.tree.map(jax.numpy.asarray, arguments), **static)
     threads.stop_if_asked()
-    shapes = tuple((x.shape, x.dtype) if hasattr(x, "dtype") else type(x) for x in leaves)
-    mode = jax.enable_x64.value, jax.default_device.value, jax.threefry_partitionable.value
-    key: Any = function, effort, structure, shapes, tuple(static.items()), mode
+    key: Any = function, effort, _signature(leaves, structure), tuple(static.items())
     with _lock:
         found = _kept.get(key) or _kept.setdefault(key, _Program(function, effort))
         _kept.move_to_end(key)
         while len(_kept) > PROGRAM_LIMIT:
             _kept.popitem(last=False)
+    if compilers := _compilers.get():
+        return found.prepare(arguments, static, compilers)
     return found(leaves, arguments, static)
+
+
+def rehearse(function: Callable[..., object], *arguments: Any) -> None:
+    """Build the programs that `function` calls, compiling each while the next is traced.
+
+    Tracing holds the interpreter and compiling does not, so on two cores this halves the wait.
+    Nothing is run: each program returns only the shapes of its results.
+    """
+    key = function, _signature(*jax.tree.flatten(arguments))
+    with _lock:
+        if key in _rehearsed:
+            return
+        _rehearsed.append(key)
+    with ThreadPoolExecutor(threads.usable_cores()) as compilers, _rehearsing(compilers):
+        function(*arguments)
+
+
+@contextlib.contextmanager
+def _rehearsing(compilers: ThreadPoolExecutor | None) -> Iterator[None]:
+    token = _compilers.set(compilers)
+    try:
+        yield
+    finally:
+        _compilers.reset(token)
+
+
+def is_rehearsing() -> bool:
+    return _compilers.get() is not None
+
+
+def _signature(leaves: list[Any], structure: Any) -> Any:
+    shapes = tuple((x.shape, x.dtype) if hasattr(x, "dtype") else type(x) for x in leaves)
+    mode = jax.enable_x64.value, jax.default_device.value, jax.threefry_partitionable.value
+    return structure, shapes, mode
 
 
 def kept() -> int:
@@ -105,6 +144,7 @@ def forget() -> None:
     """Drop every program in memory, and every trace that JAX keeps."""
     with _lock:
         _kept.clear()
+        _rehearsed.clear()
     jax.clear_caches()
 
 
@@ -121,7 +161,7 @@ class _Program:
         if self._is_due:
             with self._building:
                 if self._is_due:
-                    self._built = self._build(arguments, static)
+                    self._built = self._traced(arguments, static)[1]()
         built, began = self._built, time.perf_counter()
         assert built is not None
         results = built.run(*leaves)
@@ -130,12 +170,36 @@ class _Program:
             self._seconds_untuned += time.perf_counter() - began
         return jax.tree.unflatten(built.results, results)
 
+    def prepare(
+        self, arguments: tuple[Any, ...], static: Any, compilers: ThreadPoolExecutor
+    ) -> Any:
+        """The shapes of the results. If compiling fails, the real call tries again and says why."""
+
+        def finish(compile_it: Callable[[], program_store.Executable]) -> None:
+            try:
+                self._built = compile_it()
+            finally:
+                self._building.release()
+
+        with contextlib.ExitStack() as held:
+            held.enter_context(self._building)
+            if self._built:
+                return _shapes(self._built.results, self._built.run)
+            with _rehearsing(None):  # what a trace computes from constants is really run
+                shapes, compile_it = self._traced(arguments, static)
+            compilers.submit(finish, compile_it)
+            held.pop_all()
+        return shapes
+
     @property
     def _is_due(self) -> bool:
         earned = self._seconds_untuned > _SECONDS_TO_EARN_TUNING
         return self._built is None or (self._built.provisional and earned)
 
-    def _build(self, arguments: tuple[Any, ...], static: Any) -> program_store.Executable:
+    def _traced(
+        self, arguments: tuple[Any, ...], static: Any
+    ) -> tuple[Any, Callable[[], program_store.Executable]]:
+        """The shapes of the results, and the rest of the work, which any thread may do."""
         leaves, structure = jax.tree.flatten(arguments)
         results = []
 
@@ -155,7 +219,7 @@ class _Program:
         name = name or program_store.name_by_text(self._effort, lower)
         stored = program_store.load(name, None if described or not name else results[0])
         if stored and not (stored.provisional and self._built):
-            return stored
+            return _shapes(stored.results, stored.run), lambda: stored
 
         effort, on_cpu = self._effort, devices.on_cpu()
         if effort is Effort.RISING:
@@ -163,7 +227,15 @@ class _Program:
             effort = Effort.PLAIN if not can_wait else Effort.TUNED if self._built else Effort.QUICK
         provisional = self._effort is Effort.RISING and effort is Effort.QUICK
         options = _known(effort) if on_cpu else {}
-        return program_store.compile_and_store(name, lower(), options, results[0], provisional)
+        lowered = lower()
+        return _shapes(results[0], lowered), functools.partial(
+            program_store.compile_and_store, name, lowered, options, results[0], provisional
+        )
+
+
+def _shapes(structure: Any, stage: Any) -> Any:
+    shapes = (jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in stage.out_info)
+    return jax.tree.unflatten(structure, shapes)
 
 
 def _rounds_alike(jaxpr: core.Jaxpr) -> bool:

@@ -17,7 +17,7 @@ from jaxrum._random.bits import Stream, derive
 from jaxrum._util import devices
 from jaxrum._util.fusion import unfused
 from jaxrum._util.precision import is_traced
-from jaxrum._util.programs import Effort, program
+from jaxrum._util.programs import Effort, is_rehearsing, program
 from jaxrum.engines.engine import Engine, Rows, by_lane, listed, marked
 from jaxrum.protocol.by_run import ByRun
 from jaxrum.protocol.feedback import Feedback, Query
@@ -59,10 +59,10 @@ class Scan(Engine):
         if not staged:
             tally = _play(self, memory, rows, ends, tally, 0, -(-ends[-1] // self._lanes))
             return _finish(query, tally, feedback=self.feedback), memory
-        tiles = -(-int(np.asarray(ends)[-1]) // self._lanes)
+        tiles = 1 if is_rehearsing() else -(-int(np.asarray(ends)[-1]) // self._lanes)
         for first in range(0, tiles, self.tiles_a_call):
             span = np.int64(first), np.int64(min(first + self.tiles_a_call, tiles))
-            tally = _play(self, memory, rows, ends, tally, *span).block_until_ready()
+            tally = jax.block_until_ready(_play(self, memory, rows, ends, tally, *span))
         return _finish(query, tally, feedback=self.feedback), memory
 
     def seconds(self, rounds: int, rows: int) -> float:

@@ -28,7 +28,7 @@ def as_text(value: Any, digits: int = 4) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
     if 1000 <= abs(float(value)) <= 1e15:
-        return f"{value:,.{max(0, digits - len(str(int(abs(value)))))}f}"
+        return f"{value:,.{max(0, digits - len(str(int(abs(float(value))))))}f}"
     if 0.999 < value < 1:  # which must not read as 1
         digits = max(digits, 2 - int(np.floor(np.log10(1 - value))))
     return f"{value:.{min(digits, 16)}g}".replace("inf", "∞")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jaxrum._util import devices, threads
 from jaxrum._util.precision import float64
-from jaxrum._util.programs import Effort, program
+from jaxrum._util.programs import Effort, program, rehearse
 from jaxrum.simulation import step
 from jaxrum.simulation.driver import Driver
 from jaxrum.simulation.step import Status
@@ -52,6 +52,9 @@ def run(
         places = jax.local_devices()
     elif most_threads != 1 and devices.on_cpu():
         is_short = (seconds_a_run or 1) * len(runs) < _SECONDS_FOR_THREADS
+        if threads.usable_cores() > 1:
+            with float64():
+                rehearse(Driver.call_every_stage, driver, key)
         places *= 1 if is_short and len(runs) <= driver.width else threads.usable_cores()
     places = places[: min(len(runs), most_threads or len(runs))]
     chunk = chunk_size(len(runs), driver.width, len(places), seconds_a_run)

@@ -99,6 +99,13 @@ class Driver(QuickModule):
             steps = steps_for_next_call(steps, time.perf_counter() - began)
         return lanes
 
+    def call_every_stage(self, key: Any) -> None:
+        """Once each, for `programs.rehearse`."""
+        numbers: Any = np.zeros(self.width, np.int64)
+        lanes = self.begin(key, numbers, numbers > 0)
+        once = np.int64(1)
+        self.outcomes(_fused(self, lanes, once, once) if self.engine.is_small else self.step(lanes))
+
     def outcomes(self, lanes: Lanes) -> dict[str, Any]:
         runs = lanes.runs
         judged = referee.judge(self.referee, lanes.instances, lanes.observed, runs.state)

@@ -31,6 +31,7 @@ print(result.success.sum(), len(compiled))
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXRUM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(programs, "_kept", type(programs._kept)())
+    monkeypatch.setattr(programs, "_rehearsed", [])
     return tmp_path
 
 
@@ -149,3 +150,49 @@ def test_the_limit_on_threads_is_kept_and_changes_no_run(monkeypatch):
 
 def test_a_program_is_inlined_in_a_callers_trace():
     assert jax.grad(lambda x: call(Effort.QUICK, jnp.sin, x))(0.0) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "model", "options"),
+    [
+        (jaxrum.SeqPB(4, 0.2, 0.1, budget=300), jaxrum.RUM("b1"), {"checkpoints": [300]}),
+        (jaxrum.SeqPB(4, 0.2, 0.1, m=2, budget=300), jaxrum.RUM("b1"), {"engine": "scan"}),
+        (jaxrum.SuccessiveElimination(0.1), jaxrum.Ratings([1, 0]), {}),
+    ],
+    ids=["counts", "scan", "fused"],
+)
+def test_a_rehearsal_builds_the_programs_that_a_plain_run_would(
+    rule, model, options, cache, monkeypatch
+):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
+    monkeypatch.setattr(programs, "_SECONDS_TO_EARN_TUNING", np.inf)
+    monkeypatch.setenv("JAXRUM_CACHE_DIR", "")
+    outcomes, texts = [], []
+    store = program_store.compile_and_store
+
+    def noting(name, lowered, *rest):
+        texts[-1].add((lowered.as_text(), threading.current_thread() is threading.main_thread()))
+        return store(name, lowered, *rest)
+
+    experiment = jaxrum.Experiment(rule, model, **options)
+    experiment.run(0, 1, threads=1)  # it keeps its sizes from here on
+    monkeypatch.setattr(program_store, "compile_and_store", noting)
+    for limit in (1, 2):
+        texts.append(set())
+        programs._kept.clear()
+        outcomes.append(experiment.run(0, 1, threads=limit).to_frame())
+    assert outcomes[0].equals(outcomes[1])
+    assert {text for text, _ in texts[0]} == {text for text, _ in texts[1]}
+    assert all(on_main for _, on_main in texts[0])  # one thread means one thread
+    assert texts[1] and not any(on_main for _, on_main in texts[1])
+
+
+def test_a_rehearsal_runs_nothing_but_what_a_trace_computes_from_constants(cache):
+    def scaled(x):
+        return x * float(call(Effort.QUICK, double, np.float32(3)))
+
+    seen, ones = [], np.ones(2, np.float32)
+    programs.rehearse(lambda x: seen.append(call(Effort.QUICK, scaled, x)), ones)
+    assert seen == [jax.ShapeDtypeStruct((2,), np.float32)]
+    assert call(Effort.QUICK, scaled, ones).tolist() == [6, 6]
