@@ -75,7 +75,7 @@ def _sizes(cache: str) -> None:
         ("Relay(4, 0.2, 0.1)", 10**5, 2),
     ]:
         call = f"simulate(0, {algorithm}, RUM('b1(n={n})'), {{}})"
-        measured = _child(processes.cores()[:1], call.format(2), call.format(runs), cache)
+        measured = _child(processes.cores()[:1], call.format(runs), call.format(runs), cache)
         each = measured["seconds"] / (n * runs) * 1e9
         print(f"  {algorithm}, n = {n:,}: {each:,.0f} ns an item a run, {measured['peak']:,.0f} MB")
 
