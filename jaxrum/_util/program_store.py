@@ -31,6 +31,8 @@ BYTE_LIMIT = 500 * 10**6
 
 _PACKAGE = Path(__file__).parent.parent
 _DIGEST_BYTES = 32
+_SHARE_BETWEEN_CHECKS = 0.02
+_unchecked_bytes: dict[Path, int] = {}
 # These call back into Python, or into libraries that only lowering sets up.
 _NEEDS_THIS_PROCESS = re.compile(r"custom_call @\w*(callback|lapack|blas|solver)")
 _IRRELEVANT_SETTINGS = re.compile("cache|log|traceback|dump")
@@ -120,12 +122,20 @@ def _skeleton(results: Any) -> bytes | None:
 
 
 def _write(home: Path, name: str, content: bytes) -> None:
-    """Write whole or not at all, and then drop the programs that were used longest ago."""
+    """Write whole or not at all."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = home / f"{uuid.uuid4().hex}.program"
     draft.write_bytes(_digest(name, content) + content)
     draft.replace(home / name)
-    room = BYTE_LIMIT
+    # Listing a full folder takes as long as a small compilation, so it is done now and then.
+    _unchecked_bytes[home] = _unchecked_bytes.get(home, BYTE_LIMIT) + len(content)
+    if _unchecked_bytes[home] > BYTE_LIMIT * _SHARE_BETWEEN_CHECKS:
+        _unchecked_bytes[home] = 0
+        _drop_the_oldest(home)
+
+
+def _drop_the_oldest(home: Path) -> None:
+    room = BYTE_LIMIT * (1 - _SHARE_BETWEEN_CHECKS)
     found = [(path.stat(), path) for path in home.glob("*.program")]
     for status, path in sorted(found, key=lambda pair: -pair[0].st_mtime):
         room -= status.st_size
