@@ -8,12 +8,13 @@ replicate: .venv/.with-jaxrum
 	$(BIN)/jaxrum replicate --out $(OUT)
 
 test: .venv/.with-test
-	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow and not exhaustive"
 
 test-slow: .venv/.with-test
-	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m "slow and not exhaustive"
 
 test-all: test test-slow
+	$(BIN)/pytest -q -n auto --dist worksteal -m exhaustive
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

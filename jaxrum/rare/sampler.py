@@ -18,6 +18,9 @@ from jaxrum.simulation.experiment import Experiment, driver_of, outcomes_of
 from jaxrum.simulation.step import Status
 
 MOST_PAIRS = 64
+# An alternative's preferences can form a cycle, round which a rule like Relay would go for ever.
+# So it lasts for this many steps for each item, counted as at least 8.
+_STEPS_AN_ITEM = 60.0
 # Runs that are kept at once, each with a likelihood under every part of the mixture.
 _RUNS_A_BATCH = 16_384
 # Each use of the key has run numbers of its own, this far apart.
@@ -73,9 +76,10 @@ def first_proposal(experiment: Experiment, laws: ByRun, moving: Any = None) -> W
     else:
         alternatives = ForRatings.of(pairs, laws.shared, least_size)
     is_used = np.r_[True, row_wise is not None, np.ones(alternatives.count, bool)]
-    return widen(
-        Weighted(feedback, laws, weighted.first_shares(is_used), alternatives, row_wise, moving)
-    )
+    may_cycle = feedback.is_choice and not work.rounds and not work.single_rounds
+    patience = _STEPS_AN_ITEM * max(8, experiment.model.n) if may_cycle else np.inf
+    shares = weighted.first_shares(is_used)
+    return widen(Weighted(feedback, laws, shares, alternatives, row_wise, moving, patience))
 
 
 def batches(

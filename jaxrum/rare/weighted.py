@@ -28,6 +28,8 @@ TRUTH, UPSETS = 0, 1
 # After tuning, these shares still go to the truth and to every part alike.
 _KEPT_FOR_TRUTH, _KEPT_FOR_ALL = 0.05, 0.1
 _TUNING_STEPS = 30
+# A search's small batches wait for the few runs that go round a cycle, so they get fewer lanes.
+_STRAGGLER_ENTRIES = 128
 
 
 class Ledger(NamedTuple):
@@ -48,6 +50,8 @@ class Weighted(Counts):
     upsets: Upsets | None = None
     moving: Any = None
     """The leaves of the law that follow from the merits, if the score is wanted."""
+    patience: Any = np.inf
+    """The steps after which every alternative gives way to the truth."""
 
     def begin(self, run_keys: Array) -> Ledger:
         return _open_ledgers(self, run_keys)
@@ -58,14 +62,17 @@ class Weighted(Counts):
     def entries(self, rows: int) -> int:
         k = self.feedback.k
         scoring = 0 if self.moving is None else int(self.law.seconds(k) * 1e6)
-        return super().entries(rows) + rows * (scoring + len(self.shares) // 4)
+        is_searching = self.moving is not None and np.isfinite(self.patience)
+        straggling = _STRAGGLER_ENTRIES * int(is_searching)
+        return super().entries(rows) + rows * (scoring + len(self.shares) // 4) + straggling
 
     def proposal(self, memory: Ledger, keys: Array, query: Query, truth: Array) -> Array:
         def for_run(ledger: Ledger, luck: Array, query: Query, truth: Array) -> Array:
             drawn = truth
             if self.alternatives:
                 tilted = self.alternatives.tilted(jnp.maximum(ledger.part - 2, 0), query, truth)
-                drawn = jnp.where(ledger.part > UPSETS, tilted, drawn)
+                is_tilted = (ledger.part > UPSETS) & (ledger.step < self.patience)
+                drawn = jnp.where(is_tilted, tilted, drawn)
             if self.upsets:
                 tilted = self.upsets.tilted(luck, ledger.step, query, truth)
                 drawn = jnp.where(ledger.part == UPSETS, tilted, drawn)
@@ -79,7 +86,7 @@ class Weighted(Counts):
             part, step, log_ratios, usage, score = ledger
             if self.alternatives:
                 gains = self.alternatives.log_ratios(query, truth, statistics)
-                log_ratios += jnp.pad(gains.ravel(), (2, 0))
+                log_ratios += jnp.pad(jnp.where(step < self.patience, gains.ravel(), 0), (2, 0))
             if self.upsets:
                 gain, used = self.upsets.account(step, query, truth, statistics)
                 log_ratios, usage = log_ratios.at[UPSETS].add(gain), usage + used

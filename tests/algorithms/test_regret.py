@@ -49,7 +49,7 @@ def sphere(key):
     return jaxrum.LinearRUM(points[1:], 3 * points[0])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_features_cut_the_regret_to_under_a_fifth():
     rules = {"without": SelfSparring(2, T), "with": MaxInP(T)}
     found = jaxrum.compare(0, rules, jaxrum.RandomInstances(sphere), runs=16, checkpoints=[T])

@@ -44,8 +44,17 @@ def test_they_keep_delta_on_hard_instances(noise, m, size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [1, 3])
-@pytest.mark.parametrize("noise", ["gumbel", "normal", "uniform", "exponential"])
+@pytest.mark.parametrize("size", [1, pytest.param(3, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "gumbel",
+        *(
+            pytest.param(x, marks=pytest.mark.exhaustive)
+            for x in ("normal", "uniform", "exponential")
+        ),
+    ],
+)
 def test_the_search_for_a_worst_instance_does_not_break_them(noise, size):
     found = jaxrum.worst_instance(0, rule_for(size), 6, noise, starts=2, steps=6, runs=500)
     assert found.error_interval[1] < DELTA

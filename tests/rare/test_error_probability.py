@@ -88,7 +88,13 @@ PLAIN = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.exhaustive] * (place < 3))
+        for place, name in enumerate(PLAIN)
+    ],
+)
 def test_it_agrees_with_plain_runs(name):
     rule, model, runs = PLAIN[name]
     found = error_probability(0, rule, model)
