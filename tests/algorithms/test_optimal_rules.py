@@ -16,7 +16,7 @@ MODEL = Ratings([0.5, 0.45, 0.43, 0.4], "bernoulli")
 RULES = TrackAndStop, KLLUCB, TopTwo
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("rule", "heuristic", "mean", "error", "published"),
     [

@@ -116,7 +116,7 @@ def test_relay_needs_at_most_450_rounds_an_item(n, runs):
     assert result.mean_rounds + 3 * result.mean_rounds_se < 450 * n
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_relay_runs_on_a_hundred_thousand_items():
     assert simulate(0, rule_for(1), RUM("b1(n=100000)"), 2).finished.all()
 

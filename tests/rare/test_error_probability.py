@@ -107,7 +107,7 @@ def test_it_agrees_with_plain_runs(name):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_race_at_a_billionth_is_measured_to_a_tenth():
     found = error_probability(0, jaxrum.Race(4, 0.2, 1e-9), RUM("b1"))
     low, high = found.log10_interval

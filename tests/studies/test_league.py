@@ -14,7 +14,7 @@ def one_cell(monkeypatch):
     monkeypatch.setattr(fixtures, "NOISES", ("gumbel",))
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_league_runs_resumes_and_judges_its_claims(one_cell, cli, tmp_path, monkeypatch):
     command = "replicate", "league", "--out", tmp_path, "--runs", 200, "--json"
     printed = json.loads(cli(*command).stdout)["tables"]

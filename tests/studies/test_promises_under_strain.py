@@ -14,7 +14,7 @@ def test_robustness_finds_where_each_promise_breaks(cli, tmp_path):
     assert {"correlation.pdf", "scales.pdf"} <= {path.name for path in tmp_path.glob("figures/*")}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_slack_measures_the_printed_schedule_and_redraws_without_simulating(
     cli, tmp_path, monkeypatch
 ):
