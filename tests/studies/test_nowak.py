@@ -43,7 +43,7 @@ def test_the_two_step_procedure_needs_more_duels_on_p2():
     assert starved == pytest.approx((1 + math.erf(z / math.sqrt(2))) / 2, abs=0.06)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_the_replication_reports_what_its_runs_gave(cli, tmp_path, monkeypatch):
     """Compiling all its algorithms takes minutes, so each run here is made to take n² rounds."""
 
