@@ -89,9 +89,10 @@ def as_text(value: Any) -> str:
 def _as_cells(values: Any) -> pa.DictionaryArray:
     import pandas as pd
 
+    values = pd.Series(values)
     try:
-        codes, distinct = pd.factorize(values)
+        codes, distinct = values.factorize()
     except TypeError:  # cells that hold lists
-        codes, distinct = pd.factorize(pd.Series(values).map(str))
+        codes, distinct = values.map(str).factorize()
     labels = pa.array(["", *map(as_text, distinct.tolist())], pa.string())
     return pa.DictionaryArray.from_arrays(codes + 1, labels)
