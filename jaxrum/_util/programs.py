@@ -101,7 +101,7 @@ def call(effort: Effort, function: Callable[..., Any], *arguments: Any, **static
     return found(leaves, arguments, static)
 
 
-def rehearse(function: Callable[..., object], *arguments: Any) -> None:
+def rehearse(function: Callable[..., object], *arguments: Any, cores: int) -> None:
     """Build the programs that `function` calls, compiling each while the next is traced.
 
     Tracing holds the interpreter and compiling does not, so on two cores this halves the wait.
@@ -112,7 +112,7 @@ def rehearse(function: Callable[..., object], *arguments: Any) -> None:
         if key in _rehearsed:
             return
         _rehearsed.append(key)
-    with ThreadPoolExecutor(threads.usable_cores()) as compilers, _rehearsing(compilers):
+    with ThreadPoolExecutor(cores) as compilers, _rehearsing(compilers):
         function(*arguments)
 
 

@@ -1,6 +1,7 @@
 """What engines share: their interface, and the packing of the rows with work into even tiles."""
 
 import abc
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,6 +57,11 @@ class Engine(QuickModule):
     def is_small(self) -> bool:
         """Whether a step is so little work that it should be fused with the algorithm."""
         return False
+
+    @property
+    def most_lanes(self) -> float:
+        """A limit on the runs that share a step, where memory is not what limits them."""
+        return math.inf
 
 
 class Rows(NamedTuple):

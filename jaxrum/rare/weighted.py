@@ -29,7 +29,7 @@ TRUTH, UPSETS = 0, 1
 _KEPT_FOR_TRUTH, _KEPT_FOR_ALL = 0.05, 0.1
 _TUNING_STEPS = 30
 # A search's small batches wait for the few runs that go round a cycle, so they get fewer lanes.
-_STRAGGLER_ENTRIES = 128
+_LANES_OF_A_SEARCH = 256
 
 
 class Ledger(NamedTuple):
@@ -62,9 +62,12 @@ class Weighted(Counts):
     def entries(self, rows: int) -> int:
         k = self.feedback.k
         scoring = 0 if self.moving is None else int(self.law.seconds(k) * 1e6)
+        return super().entries(rows) + rows * (scoring + len(self.shares) // 4)
+
+    @property
+    def most_lanes(self) -> float:
         is_searching = self.moving is not None and np.isfinite(self.patience)
-        straggling = _STRAGGLER_ENTRIES * int(is_searching)
-        return super().entries(rows) + rows * (scoring + len(self.shares) // 4) + straggling
+        return _LANES_OF_A_SEARCH if is_searching else np.inf
 
     def proposal(self, memory: Ledger, keys: Array, query: Query, truth: Array) -> Array:
         def for_run(ledger: Ledger, luck: Array, query: Query, truth: Array) -> Array:

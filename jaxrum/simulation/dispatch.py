@@ -51,11 +51,13 @@ def run(
     if not devices.on_cpu() and places == [None]:
         places = jax.local_devices()
     elif most_threads != 1 and devices.on_cpu():
-        is_short = (seconds_a_run or 1) * len(runs) < _SECONDS_FOR_THREADS
-        if threads.usable_cores() > 1:
+        usable = threads.usable_cores()
+        cores = min(usable, most_threads or usable)
+        if cores > 1:
             with float64():
-                rehearse(Driver.call_every_stage, driver, key)
-        places *= 1 if is_short and len(runs) <= driver.width else threads.usable_cores()
+                rehearse(Driver.call_every_stage, driver, key, cores=cores)
+        is_short = (seconds_a_run or 1) * len(runs) < _SECONDS_FOR_THREADS
+        places *= 1 if is_short and len(runs) <= driver.width else cores
     places = places[: min(len(runs), most_threads or len(runs))]
     chunk = chunk_size(len(runs), driver.width, len(places), seconds_a_run)
     job = _Job(driver, key, runs, chunk, advance)

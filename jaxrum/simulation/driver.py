@@ -64,7 +64,7 @@ class Driver(QuickModule):
         fitting = min(_LANE_ENTRIES / entries, _ENGINE_ENTRIES / max(1, engine.entries(rows)))
         if work.seconds_a_round:
             fitting = min(fitting, max(_FEWEST_LANES, _SECONDS_A_STEP / work.seconds_a_round))
-        lanes = int(min(fitting, _MOST_LANES[kind]) * devices.breadth())
+        lanes = int(min(fitting, _MOST_LANES[kind], engine.most_lanes) * devices.breadth())
         return cls(rule, engine, judge, 1 << max(0, lanes.bit_length() - 1))
 
     def begin(

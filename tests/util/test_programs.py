@@ -148,6 +148,15 @@ def test_the_limit_on_threads_is_kept_and_changes_no_run(monkeypatch):
     assert len(seen) > 2
 
 
+def test_the_limit_on_threads_holds_while_compiling(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 64)
+    monkeypatch.setattr(programs, "_rehearsed", [])
+    sizes, pool = [], programs.ThreadPoolExecutor
+    monkeypatch.setattr(programs, "ThreadPoolExecutor", lambda n: sizes.append(n) or pool(n))
+    jaxrum.simulate(0, jaxrum.Race(4, 0.2, 0.1), jaxrum.RUM("b1"), 10, threads=2)
+    assert sizes == [2]
+
+
 def test_a_program_is_inlined_in_a_callers_trace():
     assert jax.grad(lambda x: call(Effort.QUICK, jnp.sin, x))(0.0) == 1
 
@@ -193,6 +202,6 @@ def test_a_rehearsal_runs_nothing_but_what_a_trace_computes_from_constants(cache
         return x * float(call(Effort.QUICK, double, np.float32(3)))
 
     seen, ones = [], np.ones(2, np.float32)
-    programs.rehearse(lambda x: seen.append(call(Effort.QUICK, scaled, x)), ones)
+    programs.rehearse(lambda x: seen.append(call(Effort.QUICK, scaled, x)), ones, cores=2)
     assert seen == [jax.ShapeDtypeStruct((2,), np.float32)]
     assert call(Effort.QUICK, scaled, ones).tolist() == [6, 6]
