@@ -85,14 +85,15 @@ PLAIN = {
     ),
     "shortlist": (jaxrum.Shortlist(3, 2, 0.5, 0.05), RUM([0.5, 0.5, 0, 0, 0]), 10**5),
 }
+LONGEST = {"several good items", "race", "ratings"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.exhaustive] * (place < 3))
-        for place, name in enumerate(PLAIN)
+        pytest.param(name, marks=pytest.mark.exhaustive) if name in LONGEST else name
+        for name in PLAIN
     ],
 )
 def test_it_agrees_with_plain_runs(name):
